@@ -37,5 +37,5 @@ $(VENV)/.base: pyproject.toml constraints.txt
 	@touch $@
 
 $(VENV)/.dev: $(VENV)/.base
-	$(INSTALL) --editable '.[dev,postgresql,train]'
+	$(INSTALL) --editable '.[dev,heidelberg,postgresql,train]'
 	@touch $@

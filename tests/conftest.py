@@ -1,5 +1,5 @@
 import os
-from contextlib import closing
+from contextlib import ExitStack, closing
 from functools import partial
 
 import pytest
@@ -16,6 +16,7 @@ from maculink.ledger.ledger import Ledger
 from maculink.pipeline.analyse import analyse
 from maculink.runtime.settings import Settings
 from tests.support import peers
+from tests.support.clinic import Clinic
 from tests.support.scans import renewed, saved
 
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
@@ -70,8 +71,8 @@ def pacs(tmp_path):
 
 @pytest.fixture(scope="session")
 def _postgresql():
-    with peers.postgresql() as create_database:
-        yield create_database
+    with peers.PostgreSQL() as cluster, cluster.running():
+        yield cluster.create_database
 
 
 @pytest.fixture
@@ -85,3 +86,27 @@ def ledger(request, tmp_path):
     with closing(Ledger(Settings(data_dir=tmp_path, database_url=url, lease_s=2))) as ledger:
         ledger.migrate()
         yield ledger
+
+
+@pytest.fixture
+def open_clinic(tmp_path, models, forecaster, pacs):
+    with ExitStack() as stack:
+
+        def open_with(**settings):
+            clinic = Clinic(
+                tmp_path / "data", models, forecaster, **{"pacs": pacs.address} | settings
+            )
+            return stack.enter_context(closing(clinic))
+
+        yield open_with
+
+
+@pytest.fixture
+def clinic(open_clinic):
+    return open_clinic()
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def either_clinic(request, open_clinic):
+    url = request.getfixturevalue("postgresql_url") if request.param == "postgresql" else ""
+    return open_clinic(database_url=url)

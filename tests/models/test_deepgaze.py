@@ -1,7 +1,5 @@
 """DeepGAze's training, on generated eyes. These test the code and say nothing of accuracy."""
 
-import json
-from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
@@ -9,13 +7,11 @@ import pytest
 import torch
 
 from maculink.demo.cohort import write_cohort
-from maculink.demo.pacs import StandInPacs
-from maculink.demo.server import Server
 from maculink.dicom.volume import read_volume
 from maculink.evaluation.datasets import DatasetError
 from maculink.inference.card import GradedFeature, Pooling, View
 from maculink.inference.deepgaze import DeepGaze, line_positions_mm
-from maculink.inference.repository import GA_PROGRESSION, newest
+from maculink.inference.repository import GA_PROGRESSION
 from maculink.runtime.table import TableError
 from maculink.training.deepgaze import losses
 from maculink.training.deepgaze.carding import unscored_card
@@ -27,8 +23,6 @@ from maculink.training.deepgaze.recipe import EncoderLearns, Recipe
 from maculink.training.deepgaze.saliency import weight_backpropagation
 from maculink.training.deepgaze.validation import HeldOut, assign_folds
 from maculink.training.drafts import new_draft
-from tests.support.peers import maculink, need_triton
-from tests.support.scans import real_opt, saved, sr_items
 
 SMALL = Recipe(encoder="resnet18.a1_in1k", view=View(size=64, clahe=True), epochs=2)
 
@@ -184,31 +178,3 @@ def test_only_real_outcomes_that_were_predicted_turn_the_risk_on(
     evidence = answers.evidence()
     assert (evidence and evidence.level) == level
     assert answers.crossed()[0].mean() == pytest.approx(is_positive.mean(), abs=0.02)
-
-
-def test_from_a_manifest_through_triton_to_a_demonstration_risk(manifest, scan, tmp_path):
-    need_triton()
-    out = tmp_path / "run"
-    options = ["--out", out, "--encoder", SMALL.encoder, "--size", 64, "--epochs", 2]
-    trained = maculink("train", "ga", manifest, *options)
-    assert trained.returncode == 0, trained.stderr
-    scores = newest(out / "models", GA_PROGRESSION).card.test_scores["ga_conversion"]
-    assert (scores["volumes"], list(scores["operating_points"])) == (
-        12,
-        ["youden", "high_specificity"],
-    )
-    assert (out / "ga_conversion.png").stat().st_size > 10_000
-
-    with (
-        closing(StandInPacs(tmp_path / "pacs")) as pacs,
-        Server(tmp_path, pacs=pacs.address, models_dir=out / "models") as server,
-    ):
-        assert json.loads(server.get("/readyz")[1])["triton"]
-        for each in (scan, real_opt("amd2")):
-            server.push(saved(each, tmp_path))
-            server.wait_until_idle()
-    generated, real = (sr_items(path)["GA-RISK"] for path in pacs.reports)
-    assert 0 < generated.MeasuredValueSequence[0].NumericValue < 100
-    assert generated.ContentSequence[0].ConceptCodeSequence[0].CodeValue == "DEMONSTRATION"
-    assert real.ConceptCodeSequence[0].CodeValue == "NOT-ASSESSED"
-    assert "Choose another --out" in maculink("train", "ga", manifest, *options, "--no-ppi").stderr

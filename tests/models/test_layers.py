@@ -75,8 +75,10 @@ def test_a_real_eye_measures_the_same_mirrored_and_in_either_frame_order(measure
     ("eye", "shape", "field_mm", "fovea_mm"),
     [
         (Eye.RIGHT, (49, 496, 512), (6, 6), (0, 0)),
-        (Eye.LEFT, (25, 1024, 512), (6, 6), (0.2, -0.15)),
-        (Eye.LEFT, (65, 496, 512), (12, 9), (-2, 0)),
+        (Eye.RIGHT, (61, 496, 768), (8.8, 7.3), (0, 0)),  # Spectralis, 30 by 25 degrees
+        (Eye.LEFT, (128, 1024, 512), (6, 6), (0.2, -0.15)),  # Cirrus
+        (Eye.LEFT, (128, 885, 512), (12, 9), (-2, 0)),  # Topcon's wide field
+        (Eye.RIGHT, (141, 640, 385), (7, 7), (0, 0)),  # of Optovue's order of size
     ],
 )
 def test_an_asymmetric_generated_eye_has_its_true_sectors(measure, eye, shape, field_mm, fovea_mm):

@@ -13,7 +13,8 @@ def test_a_folder_of_anything_gives_a_report_for_each_scan(scan, tmp_path):
     (folder := tmp_path / "export" / "deep").mkdir(parents=True)
     saved(scan, folder, "whole")
     saved(scan, folder, "whole copy")
-    chunked = renewed(scan, PatientID="chunks")
+    chunked = renewed(scan)
+    chunked.PatientID = "chunks"
     saved(frames(chunked, range(10)), folder)
     saved(frames(chunked, range(10, 25)), folder)
     saved(renewed(scan, SOPClassUID=OphthalmicPhotography8BitImageStorage), folder, "photo.dcm")

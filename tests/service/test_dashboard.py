@@ -16,18 +16,20 @@ from playwright.sync_api import expect
 from pydicom import dcmread
 
 from maculink.demo.server import COMMAND, Server
-from maculink.dicom.sender import send
+from maculink.dicom.sender import c_store
 from maculink.documents.encapsulated import pdf_within
 from maculink.ledger import tables
 from maculink.ledger.ledger import Ledger
-from maculink.runtime.settings import Destination, Settings
+from maculink.runtime.peers import Peer
+from maculink.runtime.settings import Settings
 from maculink.runtime.supervisor import free_port
 from tests.support.browser import chromium
 from tests.support.peers import identity_provider, maculink, need_triton, wait_for
 from tests.support.scans import SPOILT, real_opt, renewed, saved, sr_numbers
 
 MARKUP = "<img src onerror>^\"'&amp;"
-OPEN_TO_ALL = ("/healthz", "/readyz", "/metrics", "/sign-in", "/fhir")
+OPEN_TO_ALL = ("/healthz", "/readyz", "/metrics", "/sign-in")
+FOR_SENDERS = ("/fhir", "/studies", "/studies/{study}")
 
 
 @pytest.fixture(scope="module")
@@ -101,8 +103,8 @@ def new_token(demo, name, *options):
 
 
 def push(demo, api, scan, folder):
-    listener = Destination(ae_title="MACULINK", host="127.0.0.1", port=demo.port)
-    send(saved(scan, folder), listener, "TEST")
+    listener = Peer(ae_title="MACULINK", host="127.0.0.1", port=demo.port)
+    c_store([saved(scan, folder)], listener, Settings())
     wanted = {"accession": scan.AccessionNumber}
     wait_for(lambda: api.get("/api/reports", params=wanted).json()["reports"])
 
@@ -233,7 +235,7 @@ def test_nothing_else_answers_without_signing_in(demo):
     for source in map(Path.read_text, Path(web.__file__).parent.glob("*.py")):
         prefix = "".join(re.findall(r'prefix="(.*?)"', source))
         for method, path in re.findall(r'@(?:router|app)\.(get|post)\(\s*"(.*?)"', source):
-            if path not in OPEN_TO_ALL:
+            if path not in OPEN_TO_ALL + FOR_SENDERS:
                 url = demo.url + re.sub(r"\{.*?\}", "1", prefix + path)
                 for headers in (
                     {},
@@ -270,6 +272,40 @@ def test_views_are_audited_and_only_operators_read_the_trail(demo, api, page, si
         "looked at the images",
         "opened the patient&#39;s page",
     ]
+
+
+def test_an_operator_finds_releases_and_withdraws_a_scan_and_stops_sending(
+    demo, api, page, sign_in, scan, tmp_path
+):
+    push(demo, api, renewed(scan, PatientID="first", AccessionNumber="FIRST"), tmp_path)
+    twin = renewed(scan, PatientID="first", AccessionNumber="TWIN")
+    twin.PatientID = "second"
+    c_store(
+        [saved(twin, tmp_path)],
+        Peer(ae_title="MACULINK", host="127.0.0.1", port=demo.port),
+        Settings(),
+    )
+    wait_for(lambda: "same pixels under another" in api.get("/jobs?attention=true").text)
+    sign_in("a reader", "/jobs")
+    expect(page.get_by_role("alert")).to_have_text("This page is for operators.")
+
+    page.goto(demo.link)
+    page.get_by_role("link", name="Jobs").click()
+    page.get_by_label("Accession or patient ID").fill("twin")
+    page.get_by_role("button", name="Filter").click()
+    page.get_by_role("button", name="Release").click()
+    (report,) = wait_for(lambda: api.get("/api/reports?accession=TWIN").json()["reports"])
+    page.get_by_text("Withdraw", exact=True).click()
+    page.get_by_role("button", name="Confirm").click()
+    expect(page.get_by_role("button", name="Restore")).to_be_visible()
+    assert api.get(f"/api/reports/{report['uid']}/pdf").status_code == 410
+    assert api.get("/api/reports?accession=TWIN").json()["reports"][0]["withdrawn"]
+    assert api.get("/open?accession=TWIN").status_code == 404
+    assert "withdrew the scan" in api.get("/audit?patient=second").text
+
+    for button, stopped in (("Stop sending", 1), ("Start sending", 0)):
+        page.get_by_role("button", name=button).click()
+        wait_for(lambda n=stopped: f"maculink_sending_stopped {n}.0" in api.get("/metrics").text)
 
 
 def test_an_expectation_comes_before_the_forecast_and_is_scored_later(

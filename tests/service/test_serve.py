@@ -1,7 +1,6 @@
 """The whole chain, as separate processes on a real Triton."""
 
 import json
-import math
 import socket
 from contextlib import closing
 
@@ -9,11 +8,11 @@ import psutil
 import pytest
 from pydicom import dcmread, uid
 
-from maculink.demo.eyes import Dome, GeneratedEye
+from maculink.demo.eyes import GeneratedEye
 from maculink.demo.opt import generated_opt
 from maculink.demo.pacs import StandInPacs
 from maculink.demo.server import Server
-from maculink.dicom.sender import DestinationAway
+from maculink.dicom.network import DestinationAway
 from maculink.ledger import tables
 from maculink.report.messages_pb2 import Analysis, Report
 from maculink.retina.raster import Eye
@@ -23,6 +22,7 @@ from tests.support.peers import maculink, need_triton, program, run
 from tests.support.scans import (
     REAL_VOLUMES,
     SPOILT,
+    atrophic,
     frames,
     real_opt,
     renewed,
@@ -104,12 +104,6 @@ def test_a_late_instance_supersedes_the_first_report(exchange, scan):
     assert sr_numbers(second).keys() > sr_numbers(first).keys()
 
 
-def atrophic(area_mm2, day, patient_id, eye=Eye.RIGHT):
-    lesion = Dome(nasal_mm=-1, radius_mm=(area_mm2 / math.pi) ** 0.5, height_um=70)
-    scan = generated_opt(GeneratedEye(atrophy=(lesion,)), eye, shape=(25, 384, 256))
-    return renewed(scan, StudyDate=day, PatientID=patient_id)
-
-
 def test_an_earlier_scan_that_comes_late_brings_growth_to_the_later_report(exchange, tmp_path):
     later = atrophic(4, "20240301", "late")
     (first,) = exchange(later)
@@ -168,7 +162,7 @@ def test_each_spoilt_scan_gets_a_recorded_reason_and_the_next_scan_runs(server, 
         reason for _, reason in SPOILT.values()
     ]
     metrics = server.get("/metrics")[1]
-    assert 'maculink_jobs{reason="unknown_eye",stage="analyse",state="failed"} 2.0' in metrics
+    assert 'maculink_scans_total{outcome="failed",reason="unknown_eye"} 2.0' in metrics
     assert "MARKED" not in metrics + server.log_path.read_text()
 
 
@@ -191,6 +185,7 @@ def test_probes_and_metrics_cover_every_service(server, exchange, scan):
     )
     samples = [line for line in server.get("/metrics")[1].splitlines() if not line.startswith("#")]
     assert all(sample.startswith("maculink_") for sample in samples)
+    assert any(s.startswith("maculink_triton_inference_count{") for s in samples)
     for stage in ("ingest", "analyse", "report", "deliver"):
         assert any(f'maculink_stage_seconds_count{{stage="{stage}"}}' in s for s in samples)
 
@@ -200,7 +195,8 @@ def test_by_default_it_listens_on_loopback_only_and_keeps_files_private(server, 
     processes = psutil.Process(server.process.pid).children(recursive=True)
     hosts = {c.laddr.ip for p in processes for c in p.net_connections() if c.status == "LISTEN"}
     assert {host.removeprefix("::ffff:") for host in hosts} == {"127.0.0.1"}
-    assert server.data_dir.stat().st_mode & 0o077 == 0
+    kept = [server.data_dir, *server.data_dir.rglob("*")]
+    assert [path for path in kept if path.exists() and path.stat().st_mode & 0o077] == []
 
 
 def test_an_instance_that_cannot_be_kept_is_not_acknowledged(server, scan, tmp_path):

@@ -9,7 +9,7 @@ from pydicom import FileMetaDataset, uid
 from maculink.chart.as_json import record_as_json
 from maculink.chart.facts import Fact, Rejection
 from maculink.chart.record import Record, standing_facts
-from maculink.demo.opt import item
+from maculink.dicom.attributes import item
 from maculink.feeds.files import Files
 from maculink.feeds.visits import TableOptions
 from maculink.pipeline.feeds import shipped_interpreter

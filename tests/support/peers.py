@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -28,7 +29,8 @@ PIXELMED_OPTIONS = (
 def program(name):
     # The environment's own folder has pynetdicom's look-alikes of DCMTK's programs.
     folders = [f for f in os.get_exec_path() if Path(f) != Path(sys.executable).parent]
-    folders += ["/usr/sbin", *map(str, Path("/usr/lib/postgresql").glob("*/bin"))]
+    folders += ["/usr/sbin", str(REPOSITORY / ".venv-tools/bin")]
+    folders[:0] = map(str, Path("/usr/lib/postgresql").glob("*/bin"))
     return shutil.which(name, path=os.pathsep.join(folders)) or pytest.skip(
         f"{name} is not installed"
     )
@@ -91,32 +93,51 @@ def redis(port):
     )
 
 
-@contextlib.contextmanager
-def postgresql():
-    """Yields a function that creates an empty database and returns its URL."""
-    port, numbers = free_port(), itertools.count()
-    with tempfile.TemporaryDirectory() as folder:
-        options = {"cwd": folder}
+class PostgreSQL(tempfile.TemporaryDirectory):
+    """A cluster, which serves within `running`."""
+
+    def __enter__(self):
+        self._port, self._numbers, self._options = (
+            free_port(),
+            itertools.count(),
+            {"cwd": self.name},
+        )
         if os.geteuid() == 0:  # which PostgreSQL refuses
-            shutil.chown(folder, "nobody")
-            options["user"] = "nobody"
-        run(program("initdb"), "-U", "test", "-E", "UTF8", "--no-sync", "db", check=True, **options)
-        control = [program("pg_ctl"), "-D", "db", "-l", "log", "-w"]
-        run(*control, "-o", f"-h 127.0.0.1 -p {port} -k {folder}", "start", check=True, **options)
+            shutil.chown(self.name, "nobody")
+            self._options["user"] = "nobody"
+        run(
+            program("initdb"),
+            "-U",
+            "test",
+            "-E",
+            "UTF8",
+            "--no-sync",
+            "db",
+            check=True,
+            **self._options,
+        )
+        self._address = "-h", "127.0.0.1", "-p", self._port
+        return self
 
-        def create_database():
-            name = f"ledger{next(numbers)}"
-            run(program("createdb"), "-h", "127.0.0.1", "-p", port, "-U", "test", name, check=True)
-            return f"postgresql+psycopg://test@127.0.0.1:{port}/{name}"
+    @contextlib.contextmanager
+    def running(self):
+        command = [program("postgres"), "-D", "db", "-k", self.name, *self._address]
+        with daemon(command, self._port, **self._options) as process:
+            try:
+                wait_for(lambda: run(program("pg_isready"), *self._address).returncode == 0)
+                yield process
+            finally:
+                process.send_signal(signal.SIGQUIT)  # or it would wait for its clients
 
-        try:
-            yield create_database
-        finally:
-            run(*control, "-m", "immediate", "stop", **options)
+    def create_database(self):
+        """Returns its URL."""
+        name = f"ledger{next(self._numbers)}"
+        run(program("createdb"), *self._address, "-U", "test", name, check=True)
+        return f"postgresql://test@127.0.0.1:{self._port}/{name}"
 
 
 @contextlib.contextmanager
-def orthanc(folder, dicom_port, maculink_port):
+def orthanc(folder, dicom_port, maculink_port, *, routes=True):
     """A PACS that routes each study to Maculink whenever it has settled. Yields its REST client."""
     folder.mkdir()
     http_port = free_port()
@@ -137,7 +158,8 @@ def orthanc(folder, dicom_port, maculink_port):
         "DicomCheckModalityHost": True,
         "DicomModalities": {"ai": ["MACULINK", "127.0.0.1", maculink_port]},
         "StableAge": 1,
-        "LuaScripts": ["route.lua"],
+        "LuaScripts": ["route.lua"] * routes,
+        "Plugins": ["/usr/share/orthanc/plugins/libOrthancDicomWeb.so"],
     }
     (folder / "orthanc.json").write_text(json.dumps(configuration))
     with (

@@ -2,13 +2,19 @@
 
 import copy
 import functools
+import hashlib
+import math
 
+import imagecodecs
 import numpy as np
 import pytest
-from pydicom import dcmread
+from pydicom import dcmread, uid
+from pydicom.encaps import encapsulate
 from pydicom.uid import generate_uid
 
-from maculink.demo.opt import as_opt, item
+from maculink.demo.eyes import Dome, GeneratedEye
+from maculink.demo.opt import as_opt, generated_opt
+from maculink.dicom.attributes import item
 from maculink.evaluation.datasets import read_bscans
 from maculink.evaluation.volumes import volumes_among
 from maculink.retina.raster import Eye
@@ -55,8 +61,11 @@ def real_opt(name):
 
 
 def renewed(scan, **attributes):
-    """A copy in a new study."""
+    """A copy in a new study. Another patient's differs in a corner, or it would be held."""
     scan = copy.deepcopy(scan)
+    if "PatientID" in attributes:
+        mark = hashlib.sha256(attributes["PatientID"].encode()).digest()[:8]
+        scan.PixelData = bytes(byte % 16 for byte in mark) + scan.PixelData[8:]
     for keyword in ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID"):
         setattr(scan, keyword, generate_uid())
     scan.update(item(**attributes))
@@ -104,6 +113,56 @@ def located_on_localizer(scan, coordinates=None):
             item(ReferenceCoordinates=list(map(float, points)), OphthalmicImageOrientation="LINEAR")
         ]
     return without_positions(scan)
+
+
+def atrophic(area_mm2, day, patient_id, eye=Eye.RIGHT):
+    lesion = Dome(nasal_mm=-1, radius_mm=(area_mm2 / math.pi) ** 0.5, height_um=70)
+    scan = generated_opt(GeneratedEye(atrophy=(lesion,)), eye, shape=(25, 384, 256))
+    return renewed(scan, StudyDate=day, PatientID=patient_id)
+
+
+def encapsulated(scan, syntax, encode):
+    scan.PixelData = encapsulate([encode(frame) for frame in scan.pixel_array])
+    scan["PixelData"].VR, scan["PixelData"].is_undefined_length = "OB", True
+    scan.file_meta.TransferSyntaxUID = syntax
+    return scan
+
+
+def _relabelled(syntax):
+    return lambda scan: setattr(scan.file_meta, "TransferSyntaxUID", syntax) or scan
+
+
+def _by_pydicom(syntax):
+    return lambda scan: scan.compress(syntax, generate_instance_uid=False) or scan
+
+
+def _by_imagecodecs(syntax, name, **options):
+    encode = functools.partial(getattr(imagecodecs, name), **options)
+    return lambda scan: encapsulated(scan, syntax, encode)
+
+
+# Each changes a scan's transfer syntax, without loss.
+PACKINGS = {
+    "explicit": lambda scan: scan,
+    "implicit": _relabelled(uid.ImplicitVRLittleEndian),
+    "deflated": _relabelled(uid.DeflatedExplicitVRLittleEndian),
+    "RLE": _by_pydicom(uid.RLELossless),
+    "JPEG-LS": _by_pydicom(uid.JPEGLSLossless),
+    "JPEG Lossless": _by_imagecodecs(uid.JPEGLosslessSV1, "ljpeg_encode"),
+    "JPEG 2000": _by_imagecodecs(
+        uid.JPEG2000Lossless, "jpeg2k_encode", codecformat="J2K", reversible=True
+    ),
+    "HTJ2K": _by_imagecodecs(uid.HTJ2KLossless, "htj2k_encode", reversible=True),
+}
+
+
+def _scrambled(scan):
+    def scramble(frame):
+        stream = bytearray(imagecodecs.jpeg2k_encode(frame, codecformat="J2K"))
+        stream[::5] = bytes(byte ^ 0x33 for byte in stream[::5])
+        return bytes(stream)
+
+    encapsulated(scan, uid.JPEG2000Lossless, scramble)
 
 
 def _without_eye(scan):
@@ -156,6 +215,7 @@ SPOILT = {
     "named a disc scan": (_set(_itself, ProtocolName="Optic Disc Cube"), "not_a_macular_volume"),
     "five lines": (lambda s: s.update(frames(s, range(10, 15))), "not_a_macular_volume"),
     "a gap": (lambda s: s.update(frames(s, [*range(9), *range(13, 25)])), "incomplete_volume"),
+    "scrambled": (_scrambled, "vendor_private"),
     "huge": (_set(_itself, Rows=60_000), "too_large"),
     "noise": (_noise, "no_retina"),
     "black": (lambda s: setattr(s, "PixelData", bytes(len(s.PixelData))), "no_retina"),

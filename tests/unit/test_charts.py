@@ -8,7 +8,7 @@ import pytest
 from sqlalchemy import func, select
 
 from maculink.chart.facts import Claim, Fact, Kind, Origin, Patient, Version
-from maculink.ledger import history, records, tables
+from maculink.ledger import arrivals, history, tables
 from maculink.ledger.people import People
 from maculink.pipeline.charts import birth_date_conflicts, find_chart
 from maculink.pipeline.imports import Tally, import_entries
@@ -41,8 +41,10 @@ def letters(ledger, identifier, issuer=None):
 
 def add_scan(ledger, identifier, born=None):
     with ledger.transaction() as db:
-        patient_id = records.find_or_add_patient(db, identifier, "EYE")
-        scan_id = records.lock_or_add_scan(db, identifier, patient_id, "A1").id
+        patient_id = arrivals.find_or_add_patient(db, identifier, "EYE")
+        scan_id = arrivals.lock_or_add_scan(
+            db, identifier, patient_id=patient_id, accession="A1"
+        ).id
         history.place_scan(
             db, scan_id, {patient_id}, Scan(eye="R", study_date="20240101", birth_date=str(born))
         )

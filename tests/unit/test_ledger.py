@@ -14,11 +14,11 @@ from pydicom.uid import OphthalmicTomographyImageStorage
 from sqlalchemy import MetaData, select, update
 
 from maculink.dicom.instances import Instance
-from maculink.ledger import jobs, listings, records, tables
+from maculink.ledger import arrivals, jobs, listings, records, tables
 from maculink.ledger.jobs import LeaseLost, Stage
 from maculink.ledger.ledger import Ledger
-from maculink.pipeline.ingest import Receipt, ingest
-from maculink.pipeline.leases import MAX_TRIES, work_on_next
+from maculink.pipeline.ingest import Intake, Receipt
+from maculink.pipeline.leases import MAX_TRIES, JobTaker
 from maculink.report.messages_pb2 import Analysis, Report, Scan
 from maculink.runtime.errors import Outage
 from maculink.runtime.settings import Settings
@@ -28,13 +28,13 @@ from tests.support.scans import SPOILT, frames, renewed, saved
 def queue(ledger, count=1):
     with ledger.transaction() as db:
         for number in range(count):
-            scan_id = records.lock_or_add_scan(db, str(number), None, "").id
+            scan_id = arrivals.lock_or_add_scan(db, str(number)).id
             jobs.enqueue(db, Stage.ANALYSE, scan_id)
 
 
 def claim(ledger, lease_s=60):
     with ledger.transaction() as db:
-        return jobs.claim(db, Stage.ANALYSE, lease_s)
+        return jobs.claim(db, jobs.where(stage=Stage.ANALYSE), lease_s)
 
 
 def rows(ledger, table):
@@ -49,7 +49,7 @@ def receive(ledger, content, issuer=""):
     else:
         path = saved(content, ledger.files.incoming)
     announced = Instance(uid="1.2", sop_class_uid=OphthalmicTomographyImageStorage)
-    return ingest(ledger, path, announced, default_issuer=issuer, quiet_s=60)
+    return Intake(ledger, Settings(quiet_s=60, min_free_gb=0)).receive(path, announced, issuer)
 
 
 def test_the_migrations_make_the_declared_tables(ledger):
@@ -70,9 +70,9 @@ def test_an_owner_whose_lease_has_passed_to_another_cannot_finish(ledger):
     queue(ledger)
     stale, current = claim(ledger, lease_s=-1), claim(ledger)
     with pytest.raises(LeaseLost), ledger.transaction() as db:
-        jobs.complete(db, stale)
+        jobs.end(db, stale)
     with ledger.transaction() as db:
-        jobs.complete(db, current)
+        jobs.end(db, current)
     assert [job.state for job in rows(ledger, tables.jobs)] == ["done"]
 
 
@@ -84,7 +84,7 @@ def test_slow_work_keeps_its_lease(ledger):
         rivals.append(claim(ledger))
 
     queue(ledger)
-    work_on_next(ledger, Stage.ANALYSE, slow)
+    JobTaker(ledger, {Stage.ANALYSE: slow}).take_next()
     assert rivals == [None]
 
 
@@ -100,7 +100,7 @@ def test_a_fault_uses_up_tries_but_an_outage_does_not(ledger, error, ending):
     for _ in range(MAX_TRIES + 1):
         with ledger.transaction() as db:
             db.execute(update(tables.jobs).values(due_at=0))
-        assert work_on_next(ledger, Stage.ANALYSE, broken)
+        assert JobTaker(ledger, {Stage.ANALYSE: broken}).take_next()
     (job,) = rows(ledger, tables.jobs)
     assert (job.state, job.reason) == ending
 
@@ -125,7 +125,7 @@ def test_a_late_instance_discards_the_analysis_under_way(ledger, scan):
     lease = claim(ledger)
     receive(ledger, frames(scan, range(20, 25)))
     with pytest.raises(LeaseLost), ledger.transaction() as db:
-        jobs.complete(db, lease)
+        jobs.end(db, lease)
 
 
 def test_volumes_in_one_series_stay_apart_whether_sound_or_spoilt(ledger, scan):
@@ -151,7 +151,7 @@ def test_a_patient_is_an_identifier_and_its_issuer(ledger, scan):
 def test_an_unreadable_instance_is_kept_and_queued_so_that_its_reason_is_recorded(ledger):
     _, scan_id = receive(ledger, b"no DICOM")
     with ledger.transaction() as db:
-        (file,) = records.scan_files(db, scan_id)
+        (file,) = arrivals.scan_files(db, scan_id)
     assert ledger.files.path(file).read_bytes() == b"no DICOM"
     assert claim(ledger).scan_id == scan_id
 
@@ -178,13 +178,17 @@ def test_a_ledger_with_the_first_tables_opens_whole(database, request, tmp_path)
                 "scans": {"key": "k", "accession": "A", "received_at": 1},
                 "analyses": {"source_files": ["f"], "message": report.analysis.SerializeToString()},
                 "reports": {"sr_file": "sr", "message": report.SerializeToString()},
+                "jobs": dict.fromkeys(["subject_id", "due_at", "queued_at", "claim", "tries"], 1)
+                | {"stage": "deliver", "state": "queued", "reason": "", "detail": ""},
             }.items():
                 scan = {} if name == "scans" else {"scan_id": 1}
                 db.execute(first.tables[name].insert().values(**values, **scan))
         ledger.migrate()
         with ledger.transaction() as db:
             assert records.report_where(db, uid="2.25.7") == (
-                records.StoredReport(1, report, {"sr": "sr"})
+                records.StoredReport(1, report, {"sr": "sr"}, number=1)
             )
+            waiting = {(job.stage, job.destination) for job in jobs.tally(db)}
             (scan,) = listings.scans_where(db, listings.with_accession("A"))
     assert (scan.eye, str(scan.day), scan.uid) == ("L", "2024-01-02", "2.25.7")
+    assert waiting == {("deliver", "pacs"), ("summarise", "")}

@@ -4,8 +4,10 @@ import pytest
 from pynetdicom import AE, evt
 from pynetdicom.sop_class import Verification
 
-from maculink.dicom.sender import DestinationAway, DestinationRefused, send
-from maculink.runtime.settings import Destination
+from maculink.dicom.network import DestinationAway, DestinationRefused
+from maculink.dicom.sender import c_store
+from maculink.runtime.peers import Peer
+from maculink.runtime.settings import Settings
 from maculink.runtime.supervisor import free_port
 from tests.support.scans import saved
 
@@ -20,7 +22,9 @@ def send_to(scan, tmp_path):
             ("127.0.0.1", port), block=False, evt_handlers=[(evt.EVT_C_STORE, on_store)]
         )
         try:
-            send(saved(scan, tmp_path), Destination.model_validate(f"PACS@127.0.0.1:{port}"), "US")
+            c_store(
+                [saved(scan, tmp_path)], Peer.model_validate(f"PACS@127.0.0.1:{port}"), Settings()
+            )
         finally:
             entity.shutdown()
 

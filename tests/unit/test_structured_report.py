@@ -4,6 +4,7 @@ from pydicom import dcmread
 
 from maculink.demo.eyes import Dome, GeneratedEye
 from maculink.demo.opt import generated_opt
+from maculink.dicom.attributes import item
 from maculink.dicom.volume import read_volume
 from maculink.pipeline.analyse import analyse
 from maculink.pipeline.report import issue
@@ -72,6 +73,20 @@ def test_it_copies_the_identity_in_any_character_set(scan, write_sr, character_s
     ):
         assert sr[keyword].value == scan[keyword].value
     assert sr.SeriesInstanceUID != scan.SeriesInstanceUID
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("declared", "encoding"), [("ISO_IR 192", "latin-1"), ("", "utf-8"), ("UTF-8", "utf-8")]
+)
+def test_a_mislabelled_identity_is_copied_byte_for_byte(scan, write_sr, declared, encoding):
+    name, identifier = "Müller^Jörg".encode(encoding), "Ä-17".encode(encoding)
+    scan.update(item(SpecificCharacterSet=declared, PatientName=name, PatientID=identifier))
+    sr = dcmread(write_sr(scan)[1])
+    assert [sr.get_item(k).value.strip() for k in ("PatientName", "PatientID")] == [
+        name,
+        identifier,
+    ]
 
 
 @pytest.mark.filterwarnings("ignore:Invalid value")

@@ -81,6 +81,14 @@ class Record:
     def diagnosed(self, eye: str) -> set[str]:
         return {note.name for note in self.diagnoses if note.eye == eye}
 
+    def neovascular_evidence(self, eye: str) -> str:
+        """Empty if there is none."""
+        if "neovascular_amd" in self.diagnosed(eye):
+            return "The EHR records neovascular AMD in this eye."
+        if ANTI_VEGF in self.drug_classes(eye):
+            return "The EHR records anti-VEGF injections in this eye."
+        return ""
+
     def drug_classes(self, eye: str) -> set[str]:
         return {name for given in self.injections if given.eye == eye for name in given.classes}
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from maculink.cli.options import Config, DataDir, ModelsDir, has_ledger, open_ledger, start
+from maculink.cli.options import Config, DataDir, ModelsDir, open_ledger, start
 from maculink.runtime.errors import MaculinkError
 
 if TYPE_CHECKING:
@@ -128,6 +128,7 @@ def load_eyes(
 ) -> tuple[list["Eye"], "Settings | None"]:
     """With the settings of the ledger that they came from, if they did."""
     from maculink.evaluation.eyes import eyes_in_folder, eyes_in_ledger
+    from maculink.ledger.ledger import has_ledger
 
     if directory:
         settings = settings.model_copy(update={"data_dir": directory.resolve(), "database_url": ""})

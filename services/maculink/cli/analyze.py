@@ -2,7 +2,7 @@
 
 import json
 import sys
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Annotated
 
@@ -12,7 +12,9 @@ from maculink.cli.options import Config, Json, ModelsDir, start
 
 
 def analyze(
-    paths: Annotated[list[Path], typer.Argument(help="DICOM files, or folders of them.")],
+    paths: Annotated[
+        list[Path], typer.Argument(help="DICOM files, Heidelberg exports, or folders of anything.")
+    ],
     out: Annotated[Path, typer.Option(help="The folder to write reports to.")],
     as_json: Json = False,
     config: Config = None,
@@ -22,14 +24,15 @@ def analyze(
     from maculink.cli.display import show_report
     from maculink.inference.models import Models
     from maculink.inference.repository import newest
-    from maculink.pipeline.folders import Skipped, report_on_files
+    from maculink.pipeline.files import Skipped
+    from maculink.pipeline.folders import report_on_files
     from maculink.report.as_json import report_as_json
 
     settings = start(config, models_dir=models_dir)
     out.mkdir(parents=True, exist_ok=True)
-    models = Models(partial(newest, settings.models_dir), settings.triton_address)
+    models = cache(partial(Models, partial(newest, settings.models_dir), settings))
     reports, skipped = [], []
-    for outcome in report_on_files(paths, models, out):
+    for outcome in report_on_files(paths, models, out, settings.skip_words):
         if isinstance(outcome, Skipped):
             skipped.append(outcome)
             if not as_json:

@@ -1,12 +1,26 @@
 """The `maculink` command."""
 
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
 from maculink import __version__
-from maculink.cli import acuity, analyze, dashboard, demo, ehr, jobs, models, serve, train
+from maculink.cli import (
+    acuity,
+    analyze,
+    archive,
+    dashboard,
+    demo,
+    ehr,
+    jobs,
+    models,
+    serve,
+    train,
+    upkeep,
+    versions,
+)
 from maculink.runtime.errors import MaculinkError
 
 app = typer.Typer(
@@ -16,19 +30,20 @@ app = typer.Typer(
     pretty_exceptions_enable=False,  # they would print patient data from local variables
     rich_markup_mode=None,
 )
-app.command()(demo.demo)
-app.command()(serve.serve)
+COMMANDS: tuple[Callable[..., None], ...] = (
+    *(demo.demo, demo.demo_archive, serve.serve, analyze.analyze),
+    *(upkeep.check, jobs.jobs, jobs.erase, upkeep.backup, upkeep.restore, upkeep.migrate),
+    *(dashboard.token, dashboard.grades, acuity.forecast, acuity.cohort),
+    *(archive.backfill, archive.screen, archive.screen_yield, archive.outcomes, models.evaluate),
+)
+for command in COMMANDS:
+    app.command()(command)
 app.command(hidden=True)(serve.run_service)
-app.command()(analyze.analyze)
-app.command()(acuity.forecast)
-app.command()(acuity.cohort)
-app.command()(jobs.jobs)
-app.command()(dashboard.token)
-app.command()(dashboard.grades)
 app.add_typer(ehr.ehr, name="ehr")
+app.add_typer(jobs.sending, name="sending")
+app.add_typer(versions.models, name="models")
 app.add_typer(models.triton, name="triton")
 app.add_typer(train.train, name="train")
-app.command()(models.evaluate)
 
 
 @app.callback(invoke_without_command=True)

@@ -11,7 +11,7 @@ from maculink.runtime.errors import MaculinkError
 
 def token(
     name: Annotated[str, typer.Argument(help="The person or system, as the audit will name it.")],
-    role: Literal["reader", "operator"] = "reader",
+    role: Literal["reader", "operator", "sender"] = "reader",
     revoke: Annotated[bool, typer.Option("--revoke", help="End their access instead.")] = False,
     config: Config = None,
     data_dir: DataDir = None,

@@ -36,8 +36,8 @@ def demo(
 
     start()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the services stop too
-    paths = _scan_files(scans) if scans else []
     with tempfile.TemporaryDirectory() as scratch, contextlib.closing(StandInPacs(out)) as pacs:
+        paths = _scan_files(scans, Path(scratch)) if scans else []
         print("Starting the services.", flush=True)
         with Server(Path(scratch), pacs=pacs.address, quiet_s=2) as server:
             on_triton = "triton" in json.loads(server.get("/readyz")[1])
@@ -51,15 +51,26 @@ def demo(
                 _stay(server, newest)
 
 
-def _scan_files(scans: list[Path]) -> list[Path]:
+def demo_archive(
+    folder: Annotated[Path, typer.Argument(help="For its scans/ and visits.csv.")],
+    patients: Annotated[int, typer.Option(min=1, max=10_000)] = 10,
+) -> None:
+    """Write a generated archive, on which to try `backfill`, `screen` and `outcomes`."""
+    from maculink.demo.archive import write_archive
+
+    write_archive(folder, patients)
+    print(f"Wrote two visits each of {patients} generated patients to {folder}.")
+
+
+def _scan_files(scans: list[Path], scratch: Path) -> list[Path]:
     from maculink.pipeline.folders import find_scans
 
-    found = find_scans(scans)
+    found = find_scans(scans, scratch)
     for skipped in found.skipped:
         print(f"Skipped {skipped.path}: {skipped.reason}")
     if not found.scans:
         raise MaculinkError("No OCT volume was found.")
-    return [path for files in found.scans.values() for path in files]
+    return [path for files in found.scans for path in files]
 
 
 def _generated_patient(server: "Server", folder: Path) -> Iterable[Path]:
@@ -74,14 +85,15 @@ def _show_reports(server: "Server", pacs: "StandInPacs", *, only_newest: bool) -
     """Returns the newest scan's number."""
     from maculink.cli.display import show_report
     from maculink.ledger import jobs, records
+    from maculink.pipeline.whereabouts import STOPPED_STATES
 
     with server.ledger().transaction() as db:
-        all_jobs = jobs.recent(db, limit=None, only_failed=False)
+        all_jobs = jobs.found(db, jobs.where())
         numbers = sorted({job.scan_id for job in all_jobs})
         reports = [records.latest_report(db, n) for n in (numbers[-1:] if only_newest else numbers)]
     for stored in filter(None, reports):
         show_report(stored.report, f"The stand-in PACS stored it as {pacs.path(stored.report.uid)}")
-    if failures := [job.detail for job in all_jobs if job.state == jobs.State.FAILED]:
+    if failures := [job.detail for job in all_jobs if job.state in STOPPED_STATES]:
         raise MaculinkError("A scan could not be analysed. " + " ".join(failures))
     return int(numbers[-1])
 

@@ -1,17 +1,19 @@
 """`maculink ehr`."""
 
 import json
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from maculink.cli.options import Config, DataDir, Json, has_ledger, open_ledger, start
+from maculink.cli.options import Config, DataDir, Json, open_ledger, start
 from maculink.runtime.errors import MaculinkError
 
 if TYPE_CHECKING:
     from maculink.chart.facts import Rejection
+    from maculink.feeds.visits import TableOptions
+    from maculink.ledger.ledger import Ledger
+    from maculink.runtime.settings import Settings
 
 ehr = typer.Typer(help="Acuity, injections and diagnoses from the EHR.", no_args_is_help=True)
 
@@ -54,18 +56,9 @@ def import_files(
     data_dir: DataDir = None,
 ) -> None:
     """Import files. Exits with 1 if anything was rejected, after storing all the rest."""
-    from functools import partial
-
-    from rich.console import Console
-    from rich.progress import Progress
-
-    from maculink.cli.terminal import say
     from maculink.feeds.dates import Order
-    from maculink.feeds.files import Files
     from maculink.feeds.visits import TableOptions
-    from maculink.ledger.people import numbers_without_their_zeros
-    from maculink.pipeline.feeds import site_interpreter
-    from maculink.pipeline.imports import Tally, import_entries
+    from maculink.ledger.ledger import has_ledger
 
     settings = start(config, data_dir=data_dir, acuity_scale=scale)
     if any("=" not in pair for pair in column or ()):
@@ -73,10 +66,6 @@ def import_files(
     ledger = (
         open_ledger(settings, may_create=not undo) if has_ledger(settings) or not dry_run else None
     )
-    stripped: set[str] = set()
-    if ledger:
-        with ledger.transaction() as db:
-            stripped = numbers_without_their_zeros(db)
     options = TableOptions(
         columns={
             pair.rpartition("=")[0]: pair.rpartition("=")[2].strip().lower()
@@ -85,8 +74,37 @@ def import_files(
         date_order=Order(date_order) if date_order else None,
         id_digits=id_digits,
         issuer=issuer,
-        stripped_identifiers=stripped,
     )
+    if import_paths(paths, settings, ledger, options, dry_run=dry_run, undo=undo, as_json=as_json):
+        raise typer.Exit(1)
+
+
+def import_paths(
+    paths: list[Path],
+    settings: "Settings",
+    ledger: "Ledger | None",
+    options: "TableOptions",
+    *,
+    dry_run: bool = False,
+    undo: bool = False,
+    as_json: bool = False,
+) -> int:
+    """Returns how many entries were rejected."""
+    from dataclasses import replace
+    from functools import partial
+
+    from rich.console import Console
+    from rich.progress import Progress
+
+    from maculink.cli.terminal import say
+    from maculink.feeds.files import Files
+    from maculink.ledger.people import numbers_without_their_zeros
+    from maculink.pipeline.feeds import site_interpreter
+    from maculink.pipeline.imports import Tally, import_entries
+
+    if ledger:
+        with ledger.transaction() as db:
+            options = replace(options, stripped_identifiers=numbers_without_their_zeros(db))
     found = [
         f
         for path in paths
@@ -149,8 +167,7 @@ def import_files(
         verb = "Would store" if dry_run else "Removed" if undo else "Stored"
         summary = ", ".join(f"{count:,} {kind}" for kind, count in counts.items()) or "nothing"
         say(f"{verb}: {summary}. Rejected: {tally.rejected:,}. Skipped: {tally.skipped:,}.")
-    if tally.rejected:
-        raise typer.Exit(1)
+    return tally.rejected
 
 
 @ehr.command()
@@ -185,19 +202,18 @@ def status(
     from maculink.ledger.charts import recent_rejections
     from maculink.pipeline.charts import birth_date_conflicts
     from maculink.pipeline.feeds import last_heard
-
-    def local(seconds: float) -> str:
-        return datetime.fromtimestamp(seconds, UTC).astimezone().isoformat(timespec="seconds")
+    from maculink.pipeline.whereabouts import local_time
 
     ledger = open_ledger(start(config, data_dir=data_dir))
     shown = ["source", "place", "reason", "cause", *["text"] * as_json]
     with ledger.transaction() as db:
         found = {
             "feeds": [
-                {"feed": feed, "last_heard": local(at)} for feed, at in last_heard(db).items()
+                {"feed": feed, "last_heard": local_time(at)} for feed, at in last_heard(db).items()
             ],
             "rejections": [
-                {"received": local(row.received_at)} | {name: getattr(row, name) for name in shown}
+                {"received": local_time(row.received_at)}
+                | {name: getattr(row, name) for name in shown}
                 for row in recent_rejections(db, limit)
             ],
             "conflicts": list(birth_date_conflicts(db, ledger)),

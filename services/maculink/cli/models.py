@@ -64,10 +64,10 @@ def evaluate(
     version = newest(settings.models_dir, GA_PROGRESSION if task is TaskName.GA else BIOMARKERS)
     bscans = unseen_by(version, read_bscans(directory))
     if task is TaskName.GA:
-        scores = score_deepgaze(DeepGaze(version, settings.triton_address), bscans)
+        scores = score_deepgaze(DeepGaze(version, settings), bscans)
     else:
         score = score_layers if task is TaskName.LAYERS else score_biomarkers
-        scores = score(BiomarkerModel(version, settings.triton_address), bscans, overlays)
+        scores = score(BiomarkerModel(version, settings), bscans, overlays)
     if predictions:
         scores.write_csv(predictions)
     if as_json:

@@ -9,6 +9,7 @@ import typer
 from maculink.runtime.errors import MaculinkError
 
 if TYPE_CHECKING:
+    from maculink.ledger.access import User
     from maculink.ledger.ledger import Ledger
     from maculink.runtime.settings import Settings
 
@@ -18,26 +19,32 @@ ModelsDir = Annotated[
     Path | None, typer.Option(help="A model repository to use in place of the shipped one.")
 ]
 DataSet = Annotated[Path, typer.Argument(help="A folder with a labels.csv, or a folder of those.")]
+Pacs = Annotated[str | None, typer.Option(metavar="AE@HOST:PORT", help="Where reports go.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 def start(config: Path | None = None, **flags: object) -> "Settings":
     """Set up logging, and load the settings."""
+    import logging
+
     from maculink.runtime.logs import configure_logs
     from maculink.runtime.settings import load_settings
 
-    configure_logs()
+    configure_logs(logging.WARNING)
     return load_settings(config, **flags)
 
 
-def has_ledger(settings: "Settings") -> bool:
-    from maculink.ledger.ledger import SQLITE_FILE
+def operator() -> "User":
+    """Whoever runs the command, for the audit trail."""
+    import psutil
 
-    return bool(settings.database_url) or (settings.data_dir / SQLITE_FILE).exists()
+    from maculink.ledger.access import Role, User
+
+    return User(f"{psutil.Process().username()} at the command line", Role.OPERATOR)
 
 
 def open_ledger(settings: "Settings", *, may_create: bool = False) -> "Ledger":
-    from maculink.ledger.ledger import Ledger
+    from maculink.ledger.ledger import Ledger, has_ledger
 
     if not may_create and not has_ledger(settings):
         raise MaculinkError(f"There is no ledger in {settings.data_dir}. Give --data-dir.")

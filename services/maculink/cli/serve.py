@@ -3,11 +3,12 @@
 import importlib
 import os
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from maculink.cli.options import Config, DataDir, start
+from maculink.cli.options import Config, DataDir, Pacs, start
 from maculink.runtime.errors import MaculinkError
 
 RESULTS_ADDRESS_WHEN_ALONE = "127.0.0.1:50051"
@@ -29,18 +30,20 @@ def serve(
     port: Annotated[int | None, typer.Option(help="The DICOM port.")] = None,
     web_port: Annotated[int | None, typer.Option(help="The port of the dashboard.")] = None,
     mllp_port: Annotated[int | None, typer.Option(help="Take HL7 v2 on this port.")] = None,
-    pacs: Annotated[
-        str | None, typer.Option(metavar="AE@HOST:PORT", help="Where reports go.")
-    ] = None,
+    pacs: Pacs = None,
 ) -> None:
     """Receive scans, analyse them, and send reports to the PACS."""
+    import tempfile
+
     from maculink.inference.local_triton import LocalTriton
     from maculink.pipeline.installation import prepare
-    from maculink.runtime.supervisor import free_port, supervise
+    from maculink.runtime.logs import configure_logs
+    from maculink.runtime.supervisor import Assignment, free_port, supervise
 
     settings = start(
         config, data_dir=data_dir, port=port, web_port=web_port, mllp_port=mllp_port, pacs=pacs
     )
+    configure_logs(service="supervisor")
     os.umask(0o077)
     prepare(settings)
     # A service that runs alone still has probes and metrics of its own.
@@ -51,25 +54,37 @@ def serve(
             internal["mllp_port"] = MLLP_PORT_WHEN_ALONE
         elif not service:
             services.remove(Service.EHR)
-    if not settings.results_address:
-        own = RESULTS_ADDRESS_WHEN_ALONE if service else f"127.0.0.1:{free_port()}"
-        internal["results_address"] = own
-    local_triton = LocalTriton(settings.triton_dir)
-    if Service.WORKER in services and not settings.triton_address and local_triton.is_installed:
-        internal["triton_address"] = f"127.0.0.1:{free_port()}"
-        services.append("triton")
-    supervise(settings.model_copy(update=internal), services)
+    # Only this user can open the folder, and so the sockets in it.
+    with tempfile.TemporaryDirectory(prefix="maculink-") as run_dir:
+        if not settings.results_address:
+            internal["results_address"] = (
+                RESULTS_ADDRESS_WHEN_ALONE if service else f"unix:{run_dir}/results"
+            )
+        is_local = not settings.triton_address and LocalTriton(settings.triton_dir).is_installed
+        if Service.WORKER in services and is_local:
+            # Triton joins its address and a port, whatever the address is.
+            internal |= {"triton_address": f"unix:{run_dir}/triton:1", "triton_tls": False}
+            services.append("triton")
+        assignment = Assignment(
+            settings=settings.model_copy(update=internal),
+            services=tuple(services),
+            run_dir=Path(run_dir),
+            has_dashboard=service in {None, Service.WEB},
+            triton_metrics_port=free_port() if "triton" in services else 0,
+        )
+        supervise(assignment)
 
 
 def run_service(service: str) -> None:
     """What the supervisor starts."""
     import structlog
 
-    from maculink.runtime.logs import configure_logs
+    from maculink.runtime.logs import capture_libraries, configure_logs
     from maculink.runtime.supervisor import receive_assignment
 
     assignment = receive_assignment()
     configure_logs(service=service)
+    capture_libraries()
     module = "inference.triton_service" if service == "triton" else f"{service}.service"
     try:
         importlib.import_module(f"maculink.{module}").run(assignment)

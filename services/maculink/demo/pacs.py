@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pydicom.uid import ComprehensiveSRStorage
 
-from maculink.dicom.receiver import Arrival, Status, start_receiver
+from maculink.dicom.receiver import Arrival, Receiver, Status
 
 AE_TITLE = "DEMO_PACS"
 
@@ -17,8 +17,8 @@ class StandInPacs:
         self._folder = folder
         self.received: list[Path] = []  # with repeats
         self.reports: list[Path] = []  # the SRs among them
-        self._server = start_receiver(AE_TITLE, ("127.0.0.1", port), self._store)
-        self.port = int(self._server.server_address[1])
+        self._server = Receiver(AE_TITLE, ("127.0.0.1", port), self._store)
+        self.port = self._server.port
         self.address = f"{AE_TITLE}@127.0.0.1:{self.port}"
 
     def path(self, instance_uid: str) -> Path:
@@ -29,7 +29,7 @@ class StandInPacs:
         self.reports.clear()
 
     def close(self) -> None:
-        self._server.ae.shutdown()
+        self._server.close()
 
     def _store(self, arrival: Arrival) -> Status:
         path = self.path(arrival.instance_uid)

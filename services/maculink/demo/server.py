@@ -1,19 +1,22 @@
 """`maculink serve` as a subprocess on free ports, for the demo, the tests and the benchmarks."""
 
 import http.client
+import json
 import os
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Mapping
+from contextlib import closing
 from pathlib import Path
 from typing import Self
 
-from maculink.dicom.sender import send
+from maculink.dicom.sender import c_store
 from maculink.ledger import jobs
 from maculink.ledger.ledger import Ledger
 from maculink.runtime.errors import MaculinkError
-from maculink.runtime.settings import ENV_PREFIX, Destination, Settings
+from maculink.runtime.peers import Peer
+from maculink.runtime.settings import ENV_PREFIX, Settings
 from maculink.runtime.supervisor import free_port
 
 COMMAND = (sys.executable, "-P", "-m", "maculink")
@@ -29,11 +32,16 @@ class Server:
         self.port, self.web_port = int(str(own["port"])), int(str(own["web_port"]))
         self.data_dir, self.log_path = Path(str(own["data_dir"])), folder / "serve.log"
         self._settings = own
-        self._environment: Mapping[str, str] = {
+        self.environment: Mapping[str, str] = {
             name: value
             for name, value in os.environ.items()
             if not name.startswith(ENV_PREFIX) or name == f"{ENV_PREFIX}TRITON_DIR"
-        } | {ENV_PREFIX + name.upper(): str(value) for name, value in own.items()}
+        } | {
+            ENV_PREFIX + name.upper(): json.dumps(value)
+            if isinstance(value, list | dict)
+            else str(value)
+            for name, value in own.items()
+        }
 
     def __enter__(self) -> Self:
         self.start()
@@ -51,7 +59,7 @@ class Server:
         self.log_path.parent.mkdir(parents=True, exist_ok=True)
         with self.log_path.open("ab") as log:
             command = [*COMMAND, "serve", *arguments]
-            self.process = subprocess.Popen(command, env=self._environment, stdout=log, stderr=log)
+            self.process = subprocess.Popen(command, env=self.environment, stdout=log, stderr=log)
 
     def stop(self) -> None:
         self.process.terminate()
@@ -66,15 +74,18 @@ class Server:
         return Settings.model_construct(data_dir=self.data_dir).token_file.read_text()
 
     def push(self, path: Path) -> None:
-        send(
-            path,
-            Destination(ae_title="MACULINK", host="127.0.0.1", port=self.port),
-            SENDER_AE_TITLE,
+        listener = Peer(ae_title="MACULINK", host="127.0.0.1", port=self.port)
+        c_store([path], listener, Settings.model_construct(ae_title=SENDER_AE_TITLE))
+
+    def run(self, *arguments: object) -> subprocess.CompletedProcess[str]:
+        """A `maculink` command with the same settings."""
+        command = [*COMMAND, *map(str, arguments)]
+        return subprocess.run(
+            command, env=self.environment, capture_output=True, text=True, check=False
         )
 
     def import_record(self, path: Path) -> None:
-        command = [*COMMAND, "ehr", "import", str(path)]
-        subprocess.run(command, env=self._environment, check=True, capture_output=True)
+        self.run("ehr", "import", path).check_returncode()
 
     def get(self, path: str) -> tuple[int, str]:
         """The status and the body, or status 0 if nothing answers."""
@@ -88,15 +99,14 @@ class Server:
         finally:
             connection.close()
 
+    @staticmethod
+    def is_idle(ledger: Ledger) -> bool:
+        with ledger.transaction() as db:
+            return not jobs.count_open(db, jobs.where(stage=list(jobs.Stage)))
+
     def wait_until_idle(self) -> None:
-        ledger = self.ledger()
-
-        def is_idle() -> bool:
-            with ledger.transaction() as db:
-                return not any(row.state in jobs.OPEN_STATES for row in jobs.tally(db))
-
-        self.wait_until(is_idle, "finish its work")
-        ledger.close()
+        with closing(self.ledger()) as ledger:
+            self.wait_until(lambda: self.is_idle(ledger), "finish its work")
 
     def wait_until(self, condition: Callable[[], object], aim: str) -> None:
         deadline = time.monotonic() + PATIENCE_S

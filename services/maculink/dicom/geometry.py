@@ -60,7 +60,7 @@ def read_arrangement(headers: Sequence[Dataset], eye: Eye, lateral_um: float) ->
     """Positions come from the localizer, else the patient's axes, else the frame order."""
     width_mm = headers[0].Columns * lateral_um / 1000
     stated_mm = _stated_line_spacing_mm(headers)
-    if ends := _ends_on_localizer(headers, width_mm) or _ends_in_patient(headers, width_mm):
+    if ends := line_ends(headers, lateral_um):
         arrangement = arrange(*ends, eye=eye)
     else:
         across_mm = _unoriented_positions_mm(headers, stated_mm)
@@ -73,6 +73,11 @@ def read_arrangement(headers: Sequence[Dataset], eye: Eye, lateral_um: float) ->
             f"{stated_mm:.3g} mm. One of them is wrong, or frames are missing."
         )
     return arrangement
+
+
+def line_ends(headers: Sequence[Dataset], lateral_um: float) -> LineEnds | None:
+    width_mm = headers[0].Columns * lateral_um / 1000
+    return _ends_on_localizer(headers, width_mm) or _ends_in_patient(headers, width_mm)
 
 
 def _ends_on_localizer(headers: Sequence[Dataset], width_mm: float) -> LineEnds | None:
@@ -114,7 +119,9 @@ def _unoriented_positions_mm(headers: Sequence[Dataset], stated_mm: float | None
 def _plane_positions_mm(headers: Sequence[Dataset]) -> Map | None:
     positions = _numbers(_all(headers, "PlanePositionSequence", "ImagePositionPatient"), 3)
     # Some converters write one placeholder for every frame.
-    return positions if positions is not None and np.ptp(positions, axis=0).any() else None
+    if positions is None or (len(positions) > 1 and not np.ptp(positions, axis=0).any()):
+        return None
+    return positions
 
 
 def _stated_line_spacing_mm(headers: Sequence[Dataset]) -> float | None:

@@ -12,6 +12,7 @@ MAX_FRAMES = 2048
 MAX_SIDE_PIXELS = 8192
 MAX_PIXEL_BYTES = 800 * 2**20
 
+MAX_INSTANCE_BYTES = 2**30
 OTHER_PATTERNS = {str(code) for code in range(128281, 128289)}  # line, radial, circle and so on
 OTHER_ANATOMY = {"81016008", "28726007", "31636006", "T-AA630", "T-AA200", "T-AA050"}
 OTHER_SCANS = re.compile(r"\b(cornea\w*|anterior|(?<!wide )angle|angio\w*|octa)\b")
@@ -38,7 +39,7 @@ def check_size(headers: Sequence[Dataset]) -> None:
         )
 
 
-def check_kind(header: Dataset) -> None:
+def check_kind(header: Dataset, skip_words: Sequence[str] = ()) -> None:
     pixels = (header.PhotometricInterpretation, header.SamplesPerPixel, header.PixelRepresentation)
     if pixels != ("MONOCHROME2", 1, 0) or header.BitsAllocated not in {8, 16}:
         raise UnreadableScan("The pixels are not the unsigned 8 or 16 bit greys that OPT requires.")
@@ -50,6 +51,8 @@ def check_kind(header: Dataset) -> None:
     words = re.sub(r"[\W_\d]+", " ", description.lower())
     if OTHER_SCANS.search(words) or (DISC_SCANS.search(words) and "macul" not in words):
         raise NotAMacularVolume("It is described as a disc, anterior segment or angiography scan.")
+    if any(word.casefold() in description.casefold() for word in skip_words):
+        raise NotAMacularVolume("Its description has one of this site's skip_words.")
 
 
 def _codes(header: Dataset, *sequences: str) -> set[str]:

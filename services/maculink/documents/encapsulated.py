@@ -11,10 +11,10 @@ from maculink.documents.identity import (
     REQUIRED,
     as_bytes,
     copy_identity,
-    derived_uid,
     series_description,
 )
 from maculink.report.messages_pb2 import Report
+from maculink.runtime.digests import derived_uid
 
 CAPTURE_DPI = 150
 _rendering = threading.Lock()  # PDFium allows one thread at a time

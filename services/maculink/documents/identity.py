@@ -1,13 +1,15 @@
 """Puts a result into its source's study."""
 
+import contextlib
 import copy
 import io
-import uuid
 
-from pydicom import Dataset
-from pydicom.uid import UID
+from pydicom import DataElement, Dataset, config
+from pydicom.datadict import dictionary_VR
+from pydicom.filebase import DicomBytesIO
+from pydicom.filewriter import write_data_element
 
-NAMESPACE = uuid.UUID("6f1d6f0e-5a0b-4c8e-9d57-3b6a1c0e7a42")
+TEXT_KINDS = {"PN", "LO", "SH"}
 # Present in every result, even if empty.
 REQUIRED = (
     "PatientID",
@@ -34,11 +36,6 @@ OPTIONAL = (
 )
 
 
-def derived_uid(*parts: str) -> UID:
-    """The same parts always give the same UID, so repeated work makes no second object."""
-    return UID(f"2.25.{uuid.uuid5(NAMESPACE, repr(parts)).int}")
-
-
 def anonymous_reference(source: Dataset) -> Dataset:
     """The source's UIDs alone. highdicom refuses identities that real scanners write."""
     reference = Dataset()
@@ -51,8 +48,16 @@ def anonymous_reference(source: Dataset) -> Dataset:
 
 def copy_identity(source: Dataset, result: Dataset) -> None:
     """Copy the patient and study as they are, in their own character set. Our text is ASCII."""
-    for keyword in REQUIRED + OPTIONAL:
-        if keyword in source:
+    scratch = DicomBytesIO()
+    scratch.is_little_endian, scratch.is_implicit_VR = True, False
+    for keyword in (each for each in REQUIRED + OPTIONAL if each in source):
+        stored, kind = source.get_item(keyword), dictionary_VR(keyword)
+        if stored.is_raw and kind in TEXT_KINDS:  # byte for byte, as senders mislabel their sets
+            result.add(DataElement(stored.tag, kind, stored.value, validation_mode=config.IGNORE))
+            continue
+        # What cannot be read and written again is left out.
+        with contextlib.suppress(Exception):
+            write_data_element(scratch, source[keyword], source.get("SpecificCharacterSet"))
             result[keyword] = copy.deepcopy(source[keyword])
 
 
@@ -66,14 +71,3 @@ def as_bytes(result: Dataset) -> bytes:
     file = io.BytesIO()
     result.save_as(file, enforce_file_format=True)
     return file.getvalue()
-
-
-def identity_text(source: Dataset) -> str:
-    """Changes when the patient or the study is corrected."""
-    return repr(
-        [
-            str(source.get(keyword) or "")
-            for keyword in REQUIRED + OPTIONAL
-            if "Sequence" not in keyword
-        ]
-    )

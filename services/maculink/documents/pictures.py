@@ -20,6 +20,7 @@ MAP_PIXELS, MAP_MM = 420, 6.6
 BSCAN_PIXELS = (400, 900)
 BSCAN_DEPTH_UM = 1100.0  # at the least
 THICKNESS_RANGE_UM = (150, 550)
+NO_PIXELS = "Outlines only: the image is in the PACS"
 UNSURE, OUTSIDE = (205, 205, 205), (255, 255, 255)
 
 
@@ -54,14 +55,14 @@ class Compass(NamedTuple):
 class FundusView:
     """As the examiner sees the eye, centred on the fovea: nasal is to the right in a right eye."""
 
-    def __init__(self, analysis: Analysis) -> None:
+    def __init__(self, analysis: Analysis, pixels: int = MAP_PIXELS) -> None:
         self._analysis, self._raster = analysis, raster_of(analysis)
         axes, self._nasal_sign = self._raster.axes, 1 if analysis.scan.eye == "R" else -1
         left, right = ("T", "N")[:: self._nasal_sign]
         self.compass = Compass(left, right, "S", "I") if axes is not None else Compass()
         self._to_raster = np.eye(2) if axes is None else np.diag([self._nasal_sign, 1]) @ axes.T
         self._centre_mm = np.array(analysis.en_face.fovea_mm or (0.0, 0.0))
-        steps_mm = ((np.arange(MAP_PIXELS) + 0.5) / MAP_PIXELS - 0.5) * MAP_MM
+        steps_mm = ((np.arange(pixels) + 0.5) / pixels - 0.5) * MAP_MM
         places_mm = (
             np.stack(np.meshgrid(steps_mm, -steps_mm), axis=-1) @ self._to_raster + self._centre_mm
         )
@@ -121,7 +122,7 @@ class FundusView:
 
     def _framed(self, image: Rgb, grid_colour: tuple[int, int, int]) -> Rgb:
         image[~self._scanned] = OUTSIDE
-        middle, per_mm = np.full(2, MAP_PIXELS // 2), MAP_PIXELS / MAP_MM
+        middle, per_mm = np.full(2, len(image) // 2), len(image) / MAP_MM
         for radius_mm in (0.5, 1.5, 3):
             cv2.circle(
                 image, middle.tolist(), round(radius_mm * per_mm), grid_colour, 1, cv2.LINE_AA
@@ -152,14 +153,14 @@ def bscan_compass(analysis: Analysis) -> Compass:
 
 
 def bscan_picture(
-    pixels: NDArray[np.unsignedinteger],
+    pixels: NDArray[np.unsignedinteger] | None,
     analysis: Analysis,
     outlines: Outlines,
     line: int,
     *,
     with_overlays: bool = True,
 ) -> Rgb:
-    """`pixels` run the raster's way. The picture is cut to the retina's depth."""
+    """`pixels`, if they are kept, run the raster's way. It is cut to the retina's depth."""
     drawn, (height, width) = LineOutlines.of(outlines, line), BSCAN_PIXELS
     known = drawn.depths[np.isfinite(drawn.depths)]
     # A line that is partly unsure is shown whole, or the very fault could be cut off.
@@ -170,8 +171,16 @@ def bscan_picture(
     )
     rows = round(height / span)
     first = int(np.clip((top + bottom) / 2 + 0.06 * span - span / 2, 0, 1 - span) * rows)
-    grey = cv2.resize(onto_grid(pixels, (min(rows, len(pixels)), pixels.shape[1])), (width, rows))
-    image = np.repeat(grey[first : first + height, :, None].astype(np.uint8), 3, axis=2)
+    if pixels is None:
+        image = np.full((height, width, 3), 50, np.uint8)
+        cv2.putText(
+            image, NO_PIXELS, (60, 36), cv2.FONT_HERSHEY_SIMPLEX, 0.9, OUTSIDE, 2, cv2.LINE_AA
+        )
+    else:
+        grey = cv2.resize(
+            onto_grid(pixels, (min(rows, len(pixels)), pixels.shape[1])), (width, rows)
+        )
+        image = np.repeat(grey[first : first + height, :, None].astype(np.uint8), 3, axis=2)
     if with_overlays:
         for lesion, mask in drawn.fluid.items():
             if mask.any():

@@ -15,12 +15,12 @@ from maculink.documents.identity import (
     anonymous_reference,
     as_bytes,
     copy_identity,
-    derived_uid,
     series_description,
 )
 from maculink.report.catalogue import DISCLAIMER, evidence_name, model_versions, results
 from maculink.report.entries import PERCENT, PRIVATE_SCHEME, Code, Measurement, Unit, private
 from maculink.report.messages_pb2 import Frame, Report, Result
+from maculink.runtime.digests import derived_uid
 
 SERIES_NUMBER = 9001
 EYE = Code("81745001", "SCT", "Eye")

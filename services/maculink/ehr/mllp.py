@@ -18,6 +18,7 @@ from maculink.pipeline.feeds import record_live, site_interpreter
 from maculink.runtime.errors import MaculinkError
 from maculink.runtime.metrics import EHR_MESSAGES
 from maculink.runtime.settings import Settings
+from maculink.runtime.tls import accepted, server_context
 
 START, END = b"\x0b", b"\x1c"
 MARKS = re.compile(b"([\x0b\x1c])")
@@ -89,15 +90,17 @@ def frames(connection: socket.socket) -> Iterator[bytes]:
 
 def start_mllp(settings: Settings, port: int, ledger: Ledger) -> socketserver.TCPServer:
     inbox, places = Inbox(settings, ledger), threading.BoundedSemaphore(MAX_CONNECTIONS)
+    tls = server_context(settings, "mllp")
 
     class Handler(socketserver.BaseRequestHandler):
         def handle(self) -> None:
-            host, connection = self.client_address[0], self.request
+            host = self.client_address[0]
             if not settings.admits_ehr(host) or not places.acquire(blocking=False):
                 log.warning("connection refused: not among ehr_senders, or too many", host=host)
                 return
             try:
-                with contextlib.suppress(OSError):
+                with contextlib.suppress(OSError), accepted(self.request, tls) as connection:
+                    connection.settimeout(None)
                     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                     connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
                     for data in frames(connection):

@@ -1,7 +1,6 @@
 """Asks a FHIR server for what has changed. Its place is committed with the facts of each page."""
 
 import functools
-import ssl
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 
@@ -14,11 +13,12 @@ from maculink.feeds import fhir
 from maculink.feeds.dates import seconds_of
 from maculink.feeds.faults import Malformed
 from maculink.feeds.files import MAX_JSON_BYTES
-from maculink.ledger import records
+from maculink.ledger import installed
 from maculink.ledger.ledger import Ledger
 from maculink.pipeline.feeds import record_live, site_interpreter
 from maculink.runtime.errors import Outage
 from maculink.runtime.settings import Settings
+from maculink.runtime.tls import client_context
 
 PAGE_SIZE = 500
 OVERLAP_S = 60  # a slow transaction can commit after a later one has been seen
@@ -53,7 +53,7 @@ class Poller:
             headers={"Accept": "application/fhir+json", **token},
             timeout=60,
             trust_env=False,  # patient data goes by no proxy that happens to be set
-            verify=ssl.create_default_context(),
+            verify=client_context(settings),
         )
 
     def poll(self) -> None:
@@ -178,12 +178,12 @@ class Poller:
 
     def _cursor(self, name: str) -> Cursor:
         with self._ledger.transaction() as db:
-            return Cursor.model_validate_json(records.installed_value(db, self._key(name)) or "{}")
+            return Cursor.model_validate_json(installed.value(db, self._key(name)) or "{}")
 
     def _save(self, name: str, cursor: Cursor, entries: list[Entry]) -> None:
         with self._ledger.transaction() as db:
             record_live(db, "fhir_poll", entries)
-            records.set_installed_value(db, self._key(name), cursor.model_dump_json())
+            installed.set_value(db, self._key(name), cursor.model_dump_json())
 
     def _key(self, name: str) -> str:
         return f"ehr.cursor.{self._base}{name}"

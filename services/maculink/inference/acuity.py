@@ -22,7 +22,7 @@ class AcuityModel(ServedModel):
     def __init__(self, version: ModelVersion) -> None:
         """Raises unless it answers rightly."""
         self.card = version.read_card(AcuityCard)
-        super().__init__(version, triton_address="", items_per_request=64)
+        super().__init__(version, None, items_per_request=64)
         found = known_answer(self._run, self.card.columns)
         self.require_known_answer(
             np.allclose(found, self.card.known_answer, 0, KNOWN_ANSWER_TOLERANCE)

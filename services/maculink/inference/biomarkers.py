@@ -13,6 +13,7 @@ from maculink.retina.layers import Layers
 from maculink.retina.macula import Macula
 from maculink.retina.raster import Raster
 from maculink.retina.signs import Sign, Signs
+from maculink.runtime.settings import Settings
 
 # int8 arithmetic differs a little between processors.
 KNOWN_ANSWER_TOLERANCE_ROWS = 0.5
@@ -20,10 +21,10 @@ KNOWN_ANSWER_TOLERANCE_CHANCE = 0.03
 
 
 class BiomarkerModel(ServedModel):
-    def __init__(self, version: ModelVersion, triton_address: str = "") -> None:
+    def __init__(self, version: ModelVersion, settings: Settings | None = None) -> None:
         """Raises unless it answers rightly."""
         self.card = version.read_card(BiomarkerCard)
-        super().__init__(version, triton_address)
+        super().__init__(version, settings)
         expected = self.card.known_answer
         found = known_answer(self._run, version, expected.column_step)
         self.require_known_answer(

@@ -16,6 +16,7 @@ from maculink.retina.layers import Map
 from maculink.retina.prognosis import Gaze
 from maculink.retina.raster import Raster
 from maculink.retina.signs import Look
+from maculink.runtime.settings import Settings
 
 HEADS = (OtherOutput.GA_CURRENT, OtherOutput.GA_CONVERSION)
 PATTERN_ORDER = (Look.CNV, Look.DME, Look.DRUSEN, Look.NORMAL)
@@ -52,10 +53,10 @@ def pooling_bias(positions_mm: Map, pooling: Pooling) -> Map:
 
 
 class DeepGaze(ServedModel):
-    def __init__(self, version: ModelVersion, triton_address: str = "") -> None:
+    def __init__(self, version: ModelVersion, settings: Settings | None = None) -> None:
         """Raises unless it answers rightly."""
         self.card = version.read_card(GazeCard)
-        super().__init__(version, triton_address)
+        super().__init__(version, settings)
         found, expected = known_answer(self._run, version), self.card.known_answer
         self.require_known_answer(np.allclose(found, expected, 0.05, KNOWN_ANSWER_TOLERANCE))
 

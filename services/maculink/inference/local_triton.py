@@ -11,10 +11,10 @@ import subprocess
 import sys
 import sysconfig
 import venv
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from maculink.inference.repository import SERVED
 from maculink.runtime.errors import MaculinkError
 
 PYTHON = sysconfig.get_python_version()
@@ -55,27 +55,19 @@ class LocalTriton:
         self._receipt.write_text("\n".join(packages))
         return True
 
-    def start(self, repository: Path, address: str, run_dir: Path) -> subprocess.Popen[bytes]:
-        """Serve `repository` over gRPC, with this release's own backend file."""
+    def start(self, arguments: Sequence[str], run_dir: Path) -> subprocess.Popen[bytes]:
+        """With `tritonserver`'s own arguments, and this release's backend file."""
         backends = run_dir / "triton-backends"
         shutil.copytree(self._environment / "backends", backends, dirs_exist_ok=True)
         (backends / "onnxruntime").mkdir(exist_ok=True)
         shutil.copyfile(Path(__file__).with_name("backend.py"), backends / "onnxruntime/model.py")
-        host, _, port = address.rpartition(":")
         command = [
             str(self._server / "bin/tritonserver"),
-            f"--model-repository={repository}",
             f"--backend-directory={backends}",
             f"--backend-config=python,shm-region-prefix-name={run_dir.name}-",
-            f"--grpc-address={host}",
-            f"--grpc-port={port}",
-            "--model-control-mode=explicit",
-            *(f"--load-model={name}" for name in SERVED),
-            "--allow-http=false",
-            "--allow-metrics=false",
             "--log-info=false",
             "--log-warning=false",
-            "--exit-timeout-secs=5",
+            *arguments,
         ]
         environment = {k: v for k, v in os.environ.items() if not k.startswith("PYTHON")} | {
             # The embedded interpreter finds its packages through PATH.

@@ -5,13 +5,17 @@ from collections.abc import Callable
 from maculink.inference.biomarkers import BiomarkerModel
 from maculink.inference.deepgaze import DeepGaze
 from maculink.inference.repository import BIOMARKERS, GA_PROGRESSION, ModelVersion
+from maculink.runtime.settings import Settings
 
 
 class Models:
-    def __init__(self, version_of: Callable[[str], ModelVersion], triton_address: str = "") -> None:
-        self.biomarkers = BiomarkerModel(version_of(BIOMARKERS), triton_address)
-        self.deepgaze = DeepGaze(version_of(GA_PROGRESSION), triton_address)
-        self.labels = {m.version.name: m.version.label for m in (self.biomarkers, self.deepgaze)}
+    def __init__(
+        self, version_of: Callable[[str], ModelVersion], settings: Settings | None = None
+    ) -> None:
+        self.biomarkers = BiomarkerModel(version_of(BIOMARKERS), settings)
+        self.deepgaze = DeepGaze(version_of(GA_PROGRESSION), settings)
+        self.versions = self.biomarkers.version, self.deepgaze.version
+        self.labels = {version.name: version.label for version in self.versions}
 
     def check(self) -> None:
         self.biomarkers.check()

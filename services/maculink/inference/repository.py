@@ -1,7 +1,7 @@
 """Model versions on disk, in Triton's layout."""
 
-import hashlib
 import shutil
+import stat
 import tempfile
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,10 +12,12 @@ from pydantic import ValidationError
 
 import maculink
 from maculink.inference.card import Card
+from maculink.runtime.digests import file_digest
 from maculink.runtime.errors import Outage
 
 BIOMARKERS, GA_PROGRESSION = SERVED = ("biomarkers", "ga_progression")
 ACUITY = "acuity"
+MODELS = (*SERVED, ACUITY)
 CONFIG = "config.pbtxt"
 AnyCard = TypeVar("AnyCard", bound=Card)
 
@@ -54,7 +56,7 @@ class ModelVersion:
         return self.folder / "patients.txt"
 
     def checksum(self) -> str:
-        return hashlib.sha256(self.onnx_path.read_bytes()).hexdigest()
+        return file_digest(self.onnx_path)
 
     @cached_property
     def card(self) -> Card:
@@ -109,11 +111,11 @@ def install(source: ModelVersion, repository: Path) -> ModelVersion:
     target = ModelVersion(repository, source.name, present[-1].number + 1 if present else 1)
     target.folder.parent.mkdir(parents=True, exist_ok=True)
     shutil.copyfile(source.folder.parent / CONFIG, target.folder.parent / CONFIG)
-    # Renamed into place, so that nobody sees half a version.
-    with tempfile.TemporaryDirectory(dir=repository.parent) as staging:
+    # Renamed into place, so that nobody sees half a version. Triton reads only numbered folders.
+    with tempfile.TemporaryDirectory(dir=target.folder.parent) as staging:
         copy = shutil.copytree(
             source.folder, Path(staging, "version"), copy_function=shutil.copyfile
         )
-        copy.chmod(0o755)
+        copy.chmod(stat.S_IMODE(target.folder.parent.stat().st_mode))
         copy.rename(target.folder)
     return target

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from maculink.inference.repository import ModelUnusable, ModelVersion
+from maculink.runtime.settings import Settings
 
 MAX_BATCH = 64  # config.pbtxt's max_batch_size: Triton refuses more
 Tensors = dict[str, NDArray[Any]]
@@ -16,16 +17,16 @@ Run = Callable[[Tensors], Tensors]
 
 class ServedModel:
     def __init__(
-        self, version: ModelVersion, triton_address: str, items_per_request: int = 1
+        self, version: ModelVersion, settings: Settings | None, items_per_request: int = 1
     ) -> None:
-        """Runs in this process unless an address is given."""
+        """Runs in this process unless the settings name a Triton."""
         self.version = version
         self.check: Callable[[], None] = lambda: None
         # Imported on demand: each takes a noticeable share of a command's start-up.
-        if triton_address:
+        if settings and settings.triton_address:
             from maculink.inference.triton_client import TritonRunner
 
-            remote = TritonRunner(triton_address, version)
+            remote = TritonRunner(settings, version)
             self._run: Run = remote.run
             self.check = remote.check
         else:

@@ -16,7 +16,8 @@ NEVER_S = 1e12
 
 class Role(StrEnum):
     READER = auto()
-    OPERATOR = auto()  # a reader who also sees the audit trail
+    OPERATOR = auto()  # a reader who also sees the audit trail, and manages jobs
+    SENDER = auto()  # a system that stores scans by STOW-RS, and reads nothing
 
 
 class Kind(StrEnum):

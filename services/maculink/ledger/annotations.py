@@ -37,7 +37,9 @@ def expected_letters(db: Connection, scan_id: int, name: str) -> int | None:
 
 
 def all_expectations(db: Connection) -> Sequence[Row[Any]]:
-    return db.execute(select(expectations, scans.c.eye, scans.c.birth_date).join(scans)).all()
+    return db.execute(
+        select(expectations, scans.c.eye, scans.c.birth_date).join(scans).filter_by(removal="")
+    ).all()
 
 
 def set_grade(
@@ -56,4 +58,15 @@ def grades_of(db: Connection, scan_id: int) -> dict[str, Row[Any]]:
 
 
 def graded_scans(db: Connection) -> Sequence[int]:
-    return db.scalars(select(grades.c.scan_id).distinct().order_by(grades.c.scan_id)).all()
+    return db.scalars(
+        select(grades.c.scan_id)
+        .join(scans)
+        .filter_by(removal="")
+        .distinct()
+        .order_by(grades.c.scan_id)
+    ).all()
+
+
+def grades_by_scan(db: Connection, biomarker: str) -> dict[int, bool]:
+    rows = db.execute(select(grades).filter_by(biomarker=biomarker))
+    return {row.scan_id: row.abnormal for row in rows}

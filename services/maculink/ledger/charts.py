@@ -27,6 +27,7 @@ from maculink.ledger.tables import facts, links, patients, rejections, scans
 FACT_COLUMNS = [column.name for column in facts.columns][2:]
 FlatFact = tuple[Any, ...]  # an identifier, its issuer, and then `FACT_COLUMNS`
 IDENTIFIERS_PER_QUERY = 5000
+KINDS, STANDINGS = {k.value: k for k in Kind}, {s.value: s for s in Standing}
 _BY_IDENTIFIER = select(patients).where(
     patients.c.identifier.in_(bindparam("wanted", expanding=True))
 )
@@ -115,8 +116,8 @@ def facts_of(db: Connection, person: Collection[int]) -> list[Fact]:
 def facts_of_each(db: Connection, people: Sequence[Collection[int]]) -> list[list[Fact]]:
     ids = [patient_id for person in people for patient_id in person]
     names, own, versions = identities(db, ids), defaultdict(list), defaultdict(list)
-    for row in db.execute(select(facts).where(facts.c.patient_id.in_(ids))):
-        own[row.patient_id].append(_fact(row, names[row.patient_id]))
+    for row in db.execute(select(facts).where(facts.c.patient_id.in_(ids))).all():
+        own[row[1]].append(_fact(row, names[row[1]]))
     # A later version of a resource may name another patient, or none.
     resources = select(facts.c.resource).where(
         facts.c.patient_id.in_(ids), facts.c.resource.is_not(None)
@@ -161,13 +162,16 @@ def patients_with_doubtful_birth_dates(db: Connection) -> Sequence[int]:
     return db.scalars(query.distinct()).all()
 
 
-def _fact(row: Row[Any], patient: Patient) -> Fact:
+def _fact(row: Any, patient: Patient) -> Fact:
+    # By position, which is several times faster than by name.
+    kind, eye, day, name, state, value, key, standing, stated_at, resource = row[3:13]
+    source, place, text = row[13:]
     return Fact(
         patient,
-        Claim(Kind(row.kind), row.eye, row.day, row.name, row.state, row.value),
-        Version(row.key, Standing(row.standing), row.stated_at, row.resource is not None),
-        Origin(row.source, row.place),
-        row.text,
+        Claim(KINDS[kind], eye, day, name, state, value),
+        Version(key, STANDINGS[standing], stated_at, resource is not None),
+        Origin(source, place),
+        text,
     )
 
 

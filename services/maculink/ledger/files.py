@@ -1,13 +1,18 @@
 """Files named by their own digest, so nothing that a sender wrote ever reaches a path."""
 
 import contextlib
-import hashlib
 import os
+import shutil
 import tempfile
 import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from maculink.runtime.digests import file_digest
+
 ABANDONED_S = 600
+HEADER = ".header"
 
 
 class FileStore:
@@ -17,36 +22,78 @@ class FileStore:
         self.incoming.mkdir(parents=True, exist_ok=True)
 
     def path(self, name: str) -> Path:
-        return self._root / name[:2] / f"{name}.dcm"
+        """Of an instance whose pixels were deleted, that of its header."""
+        whole = self._whole(name)
+        header = whole.with_suffix(HEADER)
+        return header if not whole.exists() and header.exists() else whole
+
+    def is_whole(self, name: str) -> bool:
+        return self._whole(name).exists()
+
+    def places(self, name: str) -> tuple[Path, Path]:
+        """Of the whole file and of its header. There may be nothing at either."""
+        return self._whole(name), self._whole(name).with_suffix(HEADER)
+
+    def names(self) -> Iterator[str]:
+        return (path.stem for path in self._root.glob("??/*"))
+
+    def free_bytes(self) -> int:
+        return shutil.disk_usage(self._root).free
 
     def move_in(self, incoming: Path) -> str:
         """Returns the file's name once it would survive a loss of power."""
-        with incoming.open("rb") as file:
-            name = hashlib.file_digest(file, "sha256").hexdigest()
-            os.fsync(file.fileno())
-        path = self.path(name)
-        if not path.parent.exists():
-            path.parent.mkdir(exist_ok=True)
-            _sync_folder(self._root)
-        incoming.replace(path)
-        _sync_folder(path.parent)
+        with ThreadPoolExecutor(1) as disk:
+            syncing, name = disk.submit(sync, incoming), file_digest(incoming)
+            syncing.result()
+        self._place(incoming, self._whole(name))
         return name
 
     def write(self, content: bytes) -> str:
-        with tempfile.NamedTemporaryFile(dir=self.incoming, delete=False) as file:
-            file.write(content)
-        return self.move_in(Path(file.name))
+        return self.move_in(self._staged(content))
+
+    def link(self, original: Path) -> str:
+        """The file stays where it is, and only the link is ever deleted."""
+        if not self.is_whole(name := file_digest(original)):
+            (link := self.incoming / name).unlink(missing_ok=True)
+            link.symlink_to(original.absolute())
+            self._place(link, self._whole(name))
+        return name
+
+    def keep_only_header(self, name: str, header: bytes) -> None:
+        sync(staged := self._staged(header))
+        self._place(staged, self._whole(name).with_suffix(HEADER))
+        self._whole(name).unlink(missing_ok=True)
+
+    def delete(self, name: str) -> None:
+        for path in self.places(name):
+            path.unlink(missing_ok=True)
 
     def remove_abandoned(self) -> None:
-        """A sender that dies halfway leaves a partial file, with patient data in it."""
+        """A process that is killed halfway leaves a partial file, with patient data in it."""
         for path in self.incoming.iterdir():
             with contextlib.suppress(FileNotFoundError):
-                if time.time() - path.stat().st_mtime > ABANDONED_S:
+                if time.time() - path.lstat().st_mtime > ABANDONED_S:
                     path.unlink()
 
+    def _whole(self, name: str) -> Path:
+        return self._root / name[:2] / f"{name}.dcm"
 
-def _sync_folder(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
+    def _staged(self, content: bytes) -> Path:
+        with tempfile.NamedTemporaryFile(dir=self.incoming, delete=False) as file:
+            file.write(content)
+        return Path(file.name)
+
+    def _place(self, staged: Path, path: Path) -> None:
+        if not path.parent.exists():
+            path.parent.mkdir(exist_ok=True)
+            sync(self._root)
+        staged.replace(path)
+        sync(path.parent)
+
+
+def sync(path: Path) -> None:
+    """A file, or a folder's list of files."""
+    descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
     finally:

@@ -5,8 +5,9 @@ from collections.abc import Collection, Sequence
 from datetime import date
 from typing import Any
 
-from sqlalchemy import Connection, Row, func, select, update
+from sqlalchemy import ColumnElement, Connection, Row, func, select, update
 
+from maculink.ledger.arrivals import Purpose
 from maculink.ledger.tables import analyses, patients, scans
 from maculink.report.course import birth_date, scan_day
 from maculink.report.messages_pb2 import Analysis, Scan
@@ -44,7 +45,7 @@ def analyses_until(db: Connection, person: Person, day: date) -> dict[int, Analy
     newest = (
         select(func.max(analyses.c.id))
         .join(scans)
-        .where(scans.c.patient_id.in_(person), scans.c.day <= day)
+        .where(_theirs(person), scans.c.day <= day)
         .group_by(analyses.c.scan_id)
     )
     rows = db.execute(select(analyses).where(analyses.c.id.in_(newest)))
@@ -53,11 +54,11 @@ def analyses_until(db: Connection, person: Person, day: date) -> dict[int, Analy
 
 def scans_that_lean_on(
     db: Connection, person: Person, eye: str, day: date, *, of_both_eyes: bool
-) -> Sequence[int]:
+) -> Sequence[Row[Any]]:
     leans = (scans.c.eye == eye) & (scans.c.day > day)
     if of_both_eyes:
         leans |= (scans.c.eye != eye) & (scans.c.day >= day)
-    return db.scalars(select(scans.c.id).where(scans.c.patient_id.in_(person), leans)).all()
+    return db.execute(select(scans).where(_theirs(person), leans).order_by(scans.c.id)).all()
 
 
 def scanned_among(db: Connection, patient_ids: Collection[int]) -> set[int]:
@@ -65,5 +66,15 @@ def scanned_among(db: Connection, patient_ids: Collection[int]) -> set[int]:
 
 
 def scans_of(db: Connection, person: Person) -> Sequence[Row[Any]]:
-    query = select(scans).where(scans.c.patient_id.in_(person), scans.c.eye.is_not(None))
+    query = select(scans).where(_theirs(person), scans.c.eye.is_not(None))
     return db.execute(query.order_by(scans.c.day, scans.c.id)).all()
+
+
+def earlier_scans_to_come(db: Connection, person: Person) -> Sequence[int]:
+    """Those from the archive that have not been analysed."""
+    waiting = _theirs(person), scans.c.purpose == Purpose.PRIOR, scans.c.eye.is_(None)
+    return db.scalars(select(scans.c.id).where(*waiting)).all()
+
+
+def _theirs(person: Person) -> ColumnElement[bool]:
+    return scans.c.patient_id.in_(person) & (scans.c.removal == "")

@@ -3,31 +3,44 @@
 Each function runs in its caller's transaction, so a result and the end of its job commit together.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, exists, func, select, update
 
+from maculink.ledger.arrivals import Purpose
 from maculink.ledger.database import now, upsert
 from maculink.ledger.tables import jobs, scans
+
+Condition = ColumnElement[bool]
 
 
 class Stage(StrEnum):
     ANALYSE = "analyse"
+    FETCH = "fetch"  # the patient's earlier scans, from the PACS
     REPORT = "report"
     DELIVER = "deliver"  # these jobs are the outbox
+    RETRACT = "retract"  # a report that was delivered
+    SUMMARISE = "summarise"  # as for a report, but without documents
+    SHADOW = "shadow"  # with a model that is on trial
 
 
 class State(StrEnum):
     QUEUED = "queued"
     RUNNING = "running"
     DONE = "done"
+    SKIPPED = "skipped"
+    HELD = "held"
     FAILED = "failed"
+    CANCELLED = "cancelled"
 
 
 OPEN_STATES = (State.QUEUED, State.RUNNING)
+UNFINISHED_STATES = (*OPEN_STATES, State.HELD, State.FAILED)
+WORKERS_STAGES = (Stage.ANALYSE, Stage.SHADOW)
+SENDING_STAGES = (Stage.DELIVER, Stage.RETRACT)
 
 
 class LeaseLost(Exception):
@@ -40,100 +53,147 @@ class Lease:
     stage: Stage
     scan_id: int
     subject_id: int
+    destination: str
+    priority: Purpose
     claim: int
     tries: int  # counted at the claim, since a killed process records nothing
 
 
+def where(**columns: object) -> Condition:
+    """Each value may be a collection, of which any will do."""
+    found: Condition = jobs.c.id.is_not(None)
+    for name, value in columns.items():
+        is_several = isinstance(value, Collection) and not isinstance(value, str)
+        found &= jobs.c[name].in_(value) if is_several else jobs.c[name] == value  # type: ignore[arg-type]
+    return found
+
+
 def enqueue(
-    db: Connection, stage: Stage, scan_id: int, *, subject_id: int | None = None, delay_s: float = 0
+    db: Connection,
+    stage: Stage,
+    scan_id: int,
+    *,
+    report_id: int | None = None,
+    destination: str = "",
+    priority: Purpose | None = None,
+    delay_s: float = 0,
 ) -> None:
-    """Queue the job, or start it afresh if it exists."""
-    fresh = _fresh(db, delay_s)
+    """Queue the job, or start it afresh if it exists. By default it is as urgent as its scan."""
+    own_purpose = select(scans.c.purpose).filter_by(id=scan_id).scalar_subquery()
+    key = {"stage": stage, "subject_id": report_id or scan_id, "destination": destination}
+    fresh = _fresh(db, delay_s) | {
+        "scan_id": scan_id,
+        "priority": own_purpose if priority is None else priority,
+    }
     db.execute(
         upsert(db, jobs)
-        .values(stage=stage, scan_id=scan_id, subject_id=subject_id or scan_id, claim=0, **fresh)
-        .on_conflict_do_update(index_elements=["stage", "subject_id"], set_=fresh)
+        .values(claim=0, **key, **fresh)
+        .on_conflict_do_update(index_elements=list(key), set_=fresh)
     )
 
 
-def claim(db: Connection, stage: Stage, lease_s: float, scan_id: int | None = None) -> Lease | None:
-    """Take the job that has been due longest. A running job is due again when its lease ends."""
-    due = select(jobs.c.id).where(_is_due(db, stage)).order_by(jobs.c.due_at).limit(1)
-    if scan_id is not None:
-        due = due.where(jobs.c.scan_id == scan_id)
+def claim(db: Connection, wanted: Condition, lease_s: float) -> Lease | None:
+    """Take the most urgent job that is due. A running job is due again when its lease ends."""
+    due = select(jobs.c.id).where(wanted, _is_due(db)).order_by(jobs.c.priority, jobs.c.due_at)
     row = db.execute(
         update(jobs)
-        .where(jobs.c.id == due.with_for_update(skip_locked=True).scalar_subquery())
+        .where(jobs.c.id == due.limit(1).with_for_update(skip_locked=True).scalar_subquery())
         .values(
             state=State.RUNNING,
             claim=jobs.c.claim + 1,
             tries=jobs.c.tries + 1,
             due_at=now(db) + lease_s,
+            started_at=now(db),
         )
         .returning(jobs)
     ).first()
-    return Lease(row.id, stage, row.scan_id, row.subject_id, row.claim, row.tries) if row else None
+    if not row:
+        return None
+    return Lease(
+        row.id,
+        Stage(row.stage),
+        row.scan_id,
+        row.subject_id,
+        row.destination,
+        Purpose(row.priority),
+        row.claim,
+        row.tries,
+    )
 
 
 def renew(db: Connection, lease: Lease, lease_s: float) -> None:
     _as_owner(db, lease, due_at=now(db) + lease_s)
 
 
-def complete(db: Connection, lease: Lease) -> None:
-    _as_owner(db, lease, state=State.DONE, reason="", detail="")
-
-
-def fail(db: Connection, lease: Lease, reason: str, detail: str) -> None:
-    _as_owner(db, lease, state=State.FAILED, reason=reason, detail=detail)
-
-
-def postpone(
-    db: Connection, lease: Lease, reason: str, detail: str, *, delay_s: float, refund_try: bool
+def end(
+    db: Connection, lease: Lease, state: State = State.DONE, reason: str = "", detail: str = ""
 ) -> None:
-    _as_owner(
-        db,
-        lease,
-        state=State.QUEUED,
-        due_at=now(db) + delay_s,
-        tries=lease.tries - refund_try,
-        reason=reason,
-        detail=detail,
-    )
+    _as_owner(db, lease, state=state, reason=reason, detail=detail, ended_at=now(db))
 
 
-def retry_failed(db: Connection, scan_id: int) -> int:
-    failed = update(jobs).where(jobs.c.scan_id == scan_id, jobs.c.state == State.FAILED)
-    return db.execute(failed.values(_fresh(db, 0))).rowcount
+def postpone(db: Connection, lease: Lease, reason: str, detail: str, delay_s: float) -> None:
+    due_at = now(db) + delay_s
+    _as_owner(db, lease, state=State.QUEUED, due_at=due_at, reason=reason, detail=detail)
 
 
-def any_due(db: Connection, stage: Stage) -> bool:
-    return bool(db.scalar(select(exists().where(_is_due(db, stage)))))
+def refund_try(db: Connection, lease: Lease) -> None:
+    """Whoever holds the job by now."""
+    used = where(id=lease.job_id) & (jobs.c.tries > 0)
+    db.execute(update(jobs).where(used).values(tries=jobs.c.tries - 1))
 
 
-def tally(db: Connection) -> Sequence[Row[str, str, str, int, float]]:
-    """For each stage, state and reason: how many jobs, and the age of the oldest."""
-    groups = (jobs.c.stage, jobs.c.state, jobs.c.reason)
+def requeue(db: Connection, wanted: Condition) -> int:
+    return db.execute(update(jobs).where(wanted).values(_fresh(db, 0))).rowcount
+
+
+def hasten(db: Connection) -> None:
+    """Make every open job due. Only for a process that has the ledger to itself."""
+    db.execute(update(jobs).where(where(state=OPEN_STATES)).values(due_at=0))
+
+
+def close(db: Connection, wanted: Condition, state: State, reason: str, detail: str) -> int:
+    """Those that are unfinished. Whoever is working on one loses its lease."""
+    unfinished = update(jobs).where(wanted, where(state=UNFINISHED_STATES))
+    ending = {"state": state, "reason": reason, "detail": detail, "ended_at": now(db)}
+    return db.execute(unfinished.values(ending)).rowcount
+
+
+def any_due(db: Connection, wanted: Condition) -> bool:
+    return bool(db.scalar(select(exists().where(wanted, _is_due(db)))))
+
+
+def count_open(db: Connection, wanted: Condition) -> int:
+    return db.scalar(select(func.count()).where(wanted, where(state=OPEN_STATES))) or 0
+
+
+def found(db: Connection, wanted: Condition) -> Sequence[Row[Any]]:
+    return db.execute(select(jobs).where(wanted).order_by(jobs.c.id)).all()
+
+
+def tally(db: Connection) -> Sequence[Any]:
+    """How many unfinished jobs there are of each kind, and the age of the oldest."""
+    groups = (jobs.c.stage, jobs.c.state, jobs.c.reason, jobs.c.destination, jobs.c.priority)
     oldest_s = (now(db) - func.min(jobs.c.queued_at)).label("oldest_s")
-    return db.execute(select(*groups, func.count().label("jobs"), oldest_s).group_by(*groups)).all()
-
-
-def recent(db: Connection, limit: int | None, *, only_failed: bool) -> Sequence[Row[Any]]:
-    query = select(jobs, scans.c.accession, scans.c.received_at).join(scans)
-    if only_failed:
-        query = query.where(jobs.c.state == State.FAILED)
-    return db.execute(query.order_by(jobs.c.scan_id.desc(), jobs.c.id.desc()).limit(limit)).all()
+    query = select(*groups, func.count().label("jobs"), oldest_s).group_by(*groups)
+    # With every stage named, the index finds them among millions that are done.
+    return db.execute(query.where(where(stage=list(Stage), state=UNFINISHED_STATES))).all()
 
 
 def _fresh(db: Connection, delay_s: float) -> dict[str, object]:
-    times = {"queued_at": now(db), "due_at": now(db) + delay_s}
+    times = {
+        "queued_at": now(db),
+        "due_at": now(db) + delay_s,
+        "started_at": None,
+        "ended_at": None,
+    }
     return {"state": State.QUEUED, "tries": 0, "reason": "", "detail": "", **times}
 
 
-def _is_due(db: Connection, stage: Stage) -> ColumnElement[bool]:
-    return (jobs.c.stage == stage) & jobs.c.state.in_(OPEN_STATES) & (jobs.c.due_at <= now(db))
+def _is_due(db: Connection) -> Condition:
+    return where(state=OPEN_STATES) & (jobs.c.due_at <= now(db))
 
 
 def _as_owner(db: Connection, lease: Lease, **values: object) -> None:
-    owned = (jobs.c.id == lease.job_id, jobs.c.claim == lease.claim, jobs.c.state == State.RUNNING)
-    if not db.execute(update(jobs).where(*owned).values(values)).rowcount:
+    owned = where(id=lease.job_id, claim=lease.claim, state=State.RUNNING)
+    if not db.execute(update(jobs).where(owned).values(values)).rowcount:
         raise LeaseLost

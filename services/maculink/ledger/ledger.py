@@ -1,6 +1,8 @@
 """The database and the file store of one installation."""
 
+from collections.abc import Iterable
 from contextlib import AbstractContextManager
+from pathlib import Path
 
 from sqlalchemy import URL, Connection, make_url
 
@@ -14,20 +16,27 @@ from maculink.runtime.settings import Settings
 SQLITE_FILE = "ledger.db"
 
 
+def has_ledger(settings: Settings) -> bool:
+    return bool(settings.database_url) or (settings.data_dir / SQLITE_FILE).exists()
+
+
 class Ledger:
     def __init__(self, settings: Settings) -> None:
         self.lease_s = settings.lease_s
         self.people = People(settings.issuer_aliases)
         self.files = FileStore(settings.data_dir / "files")
         on_this_machine = URL.create("sqlite", database=str(settings.data_dir / SQLITE_FILE))
-        self._engine = connect(make_url(settings.database_url or on_this_machine))
+        self.engine = connect(make_url(settings.database_url or on_this_machine))
 
     def migrate(self) -> None:
-        migrate(self._engine)
+        migrate(self.engine)
 
     def transaction(self) -> AbstractContextManager[Connection]:
         """Keep it short: on SQLite, it holds up every other process."""
-        return self._engine.begin()
+        return self.engine.begin()
+
+    def paths(self, files: Iterable[str]) -> list[Path]:
+        return [self.files.path(file) for file in files]
 
     def outlines(self, stored: StoredAnalysis) -> Outlines:
         file = stored.outlines_file
@@ -38,4 +47,4 @@ class Ledger:
             db.exec_driver_sql("SELECT 1 FROM jobs LIMIT 1")
 
     def close(self) -> None:
-        self._engine.dispose()
+        self.engine.dispose()

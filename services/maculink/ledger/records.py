@@ -1,13 +1,12 @@
-"""Patients, scans, analyses and reports. Each function runs in the caller's transaction."""
+"""Analyses and reports. Each function runs in the caller's transaction."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Connection, Row, Table, insert, select, update
+from sqlalchemy import Connection, Row, Table, func, insert, select, update
 
-from maculink.ledger.database import now, upsert
-from maculink.ledger.tables import analyses, installation, instances, patients, reports, scans
+from maculink.ledger.tables import analyses, reports
 from maculink.report.messages_pb2 import Analysis, Report
 
 DOCUMENTS = ("sr", "pdf", "capture")
@@ -25,61 +24,8 @@ class StoredReport:
     scan_id: int
     report: Report
     files: dict[str, str]  # by document
-
-
-def installed_value(db: Connection, name: str) -> str | None:
-    value: str | None = db.scalar(select(installation.c.value).where(installation.c.name == name))
-    return value
-
-
-def set_installed_value(db: Connection, name: str, value: str) -> None:
-    statement = upsert(db, installation).values(name=name, value=value)
-    db.execute(statement.on_conflict_do_update(index_elements=["name"], set_={"value": value}))
-
-
-def settle_installed_value(db: Connection, name: str, offered: str) -> str:
-    """The first that anyone offered."""
-    return str(_find_or_add(db, installation, {"name": name}, value=offered).value)
-
-
-def find_or_add_patient(db: Connection, identifier: str, issuer: str) -> int:
-    return int(_find_or_add(db, patients, {"identifier": identifier, "issuer": issuer}).id)
-
-
-def lock_or_add_scan(db: Connection, key: str, patient_id: int | None, accession: str) -> Row[Any]:
-    return _find_or_add(
-        db, scans, {"key": key}, patient_id=patient_id, accession=accession, received_at=now(db)
-    )
-
-
-def mark_whole(db: Connection, scan_id: int, instance_uid: str) -> None:
-    db.execute(update(scans).where(scans.c.id == scan_id).values(whole_instance_uid=instance_uid))
-
-
-def has_file(db: Connection, file: str) -> bool:
-    return db.scalar(select(instances.c.id).where(instances.c.file == file)) is not None
-
-
-def add_instance(
-    db: Connection, uid: str, sop_class_uid: str, file: str, scan_id: int | None
-) -> None:
-    db.execute(
-        upsert(db, instances)
-        .values(
-            uid=uid, sop_class_uid=sop_class_uid, file=file, scan_id=scan_id, received_at=now(db)
-        )
-        .on_conflict_do_nothing()
-    )
-
-
-def scan_files(db: Connection, scan_id: int) -> list[str]:
-    """The newest copy of each of the scan's instances."""
-    query = select(instances).where(instances.c.scan_id == scan_id).order_by(instances.c.id)
-    return list({row.uid: row.file for row in db.execute(query)}.values())
-
-
-def scan_issuer(db: Connection, scan_id: int) -> str:
-    return db.scalar(select(patients.c.issuer).join(scans).where(scans.c.id == scan_id)) or ""
+    number: int = 0
+    is_stale: bool = False
 
 
 def add_analysis(db: Connection, scan_id: int, stored: StoredAnalysis) -> None:
@@ -94,14 +40,6 @@ def add_analysis(db: Connection, scan_id: int, stored: StoredAnalysis) -> None:
 def latest_analysis(db: Connection, scan_id: int) -> StoredAnalysis | None:
     if row := _latest(db, analyses, scan_id):
         return StoredAnalysis(Analysis.FromString(row.message), row.source_files, row.outlines_file)
-    return None
-
-
-def sources_of(db: Connection, scan_id: int, analysis: Analysis) -> list[str] | None:
-    query = select(analyses).where(analyses.c.scan_id == scan_id).order_by(analyses.c.id.desc())
-    for row in db.execute(query).all():
-        if Analysis.FromString(row.message).fingerprint == analysis.fingerprint:
-            return list(row.source_files)
     return None
 
 
@@ -123,6 +61,18 @@ def latest_report(db: Connection, scan_id: int) -> StoredReport | None:
     return _stored(_latest(db, reports, scan_id))
 
 
+def mark_stale(db: Connection, report_id: int) -> None:
+    db.execute(update(reports).filter_by(id=report_id).values(is_stale=True))
+
+
+def rejection_file(db: Connection, report_id: int, offered: str | None = None) -> str | None:
+    """The first that was offered."""
+    first = func.coalesce(reports.c.rejection_file, offered)
+    keeping = update(reports).filter_by(id=report_id).values(rejection_file=first)
+    file: str | None = db.scalar(keeping.returning(reports.c.rejection_file))
+    return file
+
+
 def report_where(db: Connection, **key: object) -> StoredReport | None:
     return _stored(db.execute(select(reports).filter_by(**key).limit(1)).first())
 
@@ -131,15 +81,9 @@ def _stored(row: Row[Any] | None) -> StoredReport | None:
     if row is None:
         return None
     files = {name: file for name in DOCUMENTS if (file := getattr(row, f"{name}_file"))}
-    return StoredReport(row.scan_id, Report.FromString(row.message), files)
+    return StoredReport(row.scan_id, Report.FromString(row.message), files, row.id, row.is_stale)
 
 
 def _latest(db: Connection, table: Table, scan_id: int) -> Row[Any] | None:
     query = select(table).where(table.c.scan_id == scan_id).order_by(table.c.id.desc())
     return db.execute(query.limit(1)).first()
-
-
-def _find_or_add(db: Connection, table: Table, key: dict[str, str], **others: object) -> Row[Any]:
-    """The row stays locked until the transaction ends."""
-    db.execute(upsert(db, table).values(**key, **others).on_conflict_do_nothing())
-    return db.execute(select(table).filter_by(**key).with_for_update()).one()

@@ -18,7 +18,9 @@ from sqlalchemy import (
     Table,
     Text,
     UniqueConstraint,
+    false,
     text,
+    true,
 )
 
 metadata = MetaData(
@@ -60,17 +62,31 @@ scans = Table(
     Column("birth_date", Date),
     Column("patient_name", Text),
     Column("searched_name", Text),  # without case or accents
+    *(
+        Column(name, Text, nullable=False, server_default="", index=True)
+        for name in ("study_uid", "series_uid")
+    ),
+    Column("scanner", Text, nullable=False, server_default=""),
+    Column("removal", Text, nullable=False, server_default=""),  # arrivals.py has these two
+    Column("purpose", Integer, nullable=False, server_default="0"),
+    Column("is_released", Boolean, nullable=False, server_default=false()),  # from silent mode
+    Column("pixel_digest", Text, index=True),  # once no doubt about it is left
 )
 
 instances = Table(
     "instances",
     metadata,
     Column("id", Integer, primary_key=True),
-    Column("uid", Text, nullable=False),  # repeats if a changed copy arrives; the newest counts
+    Column("uid", Text, nullable=False, index=True),  # of several copies, the newest counts
     Column("sop_class_uid", Text, nullable=False),
     Column("file", Text, nullable=False, unique=True),
     Column("scan_id", ForeignKey("scans.id"), index=True),  # none for photos, PDFs and results
     Column("received_at", Double, nullable=False),
+    Column("identifier", Text),  # its patient's, by which an erasure finds it
+    Column("pixel_digest", Text),
+    Column("is_cleared", Boolean, nullable=False, server_default=false()),  # of doubt
+    Column("has_pixels", Boolean, nullable=False, server_default=true()),
+    Index(None, "has_pixels", "received_at"),
 )
 
 analyses = Table(
@@ -94,6 +110,56 @@ reports = Table(
     Column("capture_file", Text),
     Column("flags", Text),  # for the worklist, one on each line
     Column("message", LargeBinary, nullable=False),
+    Column("rejection_file", Text),
+    Column("is_stale", Boolean, nullable=False, server_default=false()),  # so it is issued again
+)
+
+summaries = Table(
+    "summaries",
+    metadata,
+    Column("scan_id", ForeignKey("scans.id"), primary_key=True),
+    Column("merit", Integer, nullable=False),
+    Column("is_exudative", Boolean),
+    Column("model", Text, nullable=False),
+    Column("message", LargeBinary, nullable=False),  # a condensed report
+)
+
+# For the next visit.
+forecasts = Table(
+    "forecasts",
+    metadata,
+    Column("scan_id", ForeignKey("scans.id"), primary_key=True),
+    Column("from_day", Text, nullable=False),
+    *(Column(name, Double, nullable=False) for name in ("letters", "low", "high")),
+)
+
+shadows = Table(
+    "shadows",
+    metadata,
+    Column("label", Text, primary_key=True),  # of the models that were on trial
+    Column("scan_id", ForeignKey("scans.id"), primary_key=True),
+    *(Column(name, LargeBinary, nullable=False) for name in ("active", "candidate")),
+)
+
+# Instances that a rejection note named before they had arrived.
+rejected = Table("rejected", metadata, Column("uid", Text, primary_key=True))
+
+# Series that the PACS is being asked for.
+requests = Table(
+    "requests",
+    metadata,
+    Column("series_uid", Text, primary_key=True),
+    Column("purpose", Integer, nullable=False),
+)
+
+finds = Table(
+    "finds",
+    metadata,
+    Column("path", LargeBinary, primary_key=True),  # as the file system has it, in any encoding
+    Column("part", Integer, primary_key=True),
+    *(Column(name, Text, nullable=False) for name in ("stamp", "outcome", "reason")),
+    Column("file", Text, index=True),
+    Column("scan_id", ForeignKey("scans.id"), index=True),
 )
 
 # Only ever added to. chart/facts.py says what each column means, and chart/record.py what stands.
@@ -184,7 +250,7 @@ jobs = Table(
     metadata,
     Column("id", Integer, primary_key=True),
     Column("stage", Text, nullable=False),
-    Column("subject_id", Integer, nullable=False),  # a report for a delivery, otherwise the scan
+    Column("subject_id", Integer, nullable=False),  # a report if it is sent, otherwise the scan
     Column("scan_id", ForeignKey("scans.id"), nullable=False, index=True),
     Column("state", Text, nullable=False),
     Column("due_at", Double, nullable=False),  # while running, when its lease ends
@@ -193,6 +259,10 @@ jobs = Table(
     Column("tries", Integer, nullable=False),
     Column("reason", Text, nullable=False),
     Column("detail", Text, nullable=False),
-    UniqueConstraint("stage", "subject_id"),
+    Column("destination", Text, nullable=False, server_default=""),
+    Column("priority", Integer, nullable=False, server_default="0"),  # the lowest goes first
+    Column("started_at", Double),  # its last try
+    Column("ended_at", Double),
+    UniqueConstraint("stage", "subject_id", "destination"),
     Index(None, "stage", "state", "due_at"),
 )

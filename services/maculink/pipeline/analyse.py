@@ -5,10 +5,13 @@ import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 
-from maculink.dicom.attributes import parsing, read_header
+from pydicom.uid import RawDataStorage
+
+from maculink.dicom.attributes import parsing, read_header, text
 from maculink.dicom.geometry import read_eye
+from maculink.dicom.heidelberg import CONVERTED
 from maculink.dicom.volume import DAMAGED_HEADER, Volume, describe_scan
-from maculink.documents.identity import identity_text
+from maculink.documents.identity import OPTIONAL, REQUIRED
 from maculink.inference.deepgaze import line_positions_mm
 from maculink.inference.models import Models
 from maculink.report.assessment import add_prognosis, assess
@@ -17,9 +20,9 @@ from maculink.report.outlines import as_outlines
 from maculink.report.pictures import as_en_face, as_picture, values_of
 from maculink.retina.front_view import FrontView
 from maculink.retina.prognosis import Prognosis
-from maculink.retina.rejections import NotAMacularVolume, ScanRejected
+from maculink.retina.rejections import ScanRejected
 from maculink.retina.signs import Biomarker
-from maculink.runtime.errors import Refusal
+from maculink.runtime.errors import Refusal, Skip
 
 GENERATED_DEVICE = "Generated eye"
 
@@ -52,6 +55,8 @@ def analyse(volume: Volume, models: Models) -> tuple[Analysis, Outlines]:
     analysis.fingerprint = _fingerprint(volume, models)
     if is_generated:
         analysis.notes.append("This is a generated eye, for demonstration. It is not a patient's.")
+    if (origin := text(volume.headers[0], "DerivationDescription")).startswith(CONVERTED):
+        analysis.notes.append(origin)
     if volume.is_lossy:
         analysis.notes.append("The images were compressed with loss before they were analysed.")
     return analysis, outlines
@@ -59,12 +64,14 @@ def analyse(volume: Volume, models: Models) -> tuple[Analysis, Outlines]:
 
 def failed_analysis(paths: Sequence[Path], refusal: Refusal) -> Analysis | None:
     """So that silence is not taken for "normal". None for what is no macular scan, or nobody's."""
-    if isinstance(refusal, NotAMacularVolume):
+    if isinstance(refusal, Skip):
         return None
     try:
         headers = [read_header(path) for path in paths]
         scan = describe_scan(headers)
-    except ScanRejected:
+    except (ScanRejected, OSError):
+        return None
+    if text(headers[0], "SOPClassUID") == RawDataStorage:  # its OCT may yet come
         return None
     with contextlib.suppress(ScanRejected), parsing(DAMAGED_HEADER):
         scan.eye = read_eye(headers)
@@ -74,10 +81,10 @@ def failed_analysis(paths: Sequence[Path], refusal: Refusal) -> Analysis | None:
 
 def _fingerprint(volume: Volume, models: Models) -> str:
     """Of the decoded pixels, not the file: a PACS may send the same scan in another syntax."""
-    with parsing(DAMAGED_HEADER):
-        identity = identity_text(volume.headers[0])
+    copied = (keyword for keyword in REQUIRED + OPTIONAL if "Sequence" not in keyword)
+    identity = [text(volume.headers[0], keyword) for keyword in copied]
     axes = None if volume.raster.axes is None else volume.raster.axes.round(3).tolist()
     digest = hashlib.sha256(volume.scan.SerializeToString(deterministic=True))
     digest.update(repr((identity, axes, round(volume.axial_um, 4), models.labels)).encode())
-    digest.update(volume.bscans.data)
+    digest.update(repr(([f.mirrored for f in volume.frames], volume.line_digests)).encode())
     return digest.hexdigest()

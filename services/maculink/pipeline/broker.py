@@ -8,6 +8,8 @@ from celery import Celery
 from maculink.runtime.supervisor import Assignment
 
 ANALYSE_TASK = "maculink.analyse_due"
+QUEUE = "maculink"
+ENOUGH_WAITING = 4  # more would only pile up, for workers that are busy or down
 HARD_LIMIT_S = 300
 
 log = structlog.get_logger()
@@ -31,11 +33,15 @@ def celery_app(assignment: Assignment) -> Celery:
         broker_transport_options=options,
         broker_connection_max_retries=None,
         broker_connection_retry_on_startup=True,
-        task_default_queue="maculink",
+        # So that an idle worker gets the next message. The filesystem transport's loop would
+        # stall on a full window, and has only one worker.
+        task_acks_late=bool(settings.broker_url),
+        task_default_queue=QUEUE,
         task_ignore_result=True,
         task_publish_retry=False,
         task_time_limit=HARD_LIMIT_S,
         worker_enable_remote_control=False,
+        worker_prefetch_multiplier=1 if settings.broker_url else 4,
         worker_redirect_stdouts=False,
     )
     return app
@@ -56,6 +62,9 @@ class Waker:
         while self._wanted.wait():
             self._wanted.clear()
             try:
-                self._app.send_task(ANALYSE_TASK)
+                with self._app.producer_or_acquire() as producer:
+                    producer.connection.ensure_connection(max_retries=0)
+                    if producer.channel.queue_declare(QUEUE).message_count < ENOUGH_WAITING:
+                        self._app.send_task(ANALYSE_TASK, producer=producer)
             except Exception as error:  # noqa: BLE001 - each transport has its own, all harmless
                 log.warning("broker unreachable", cause=type(error).__name__)

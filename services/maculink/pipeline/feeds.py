@@ -10,7 +10,7 @@ from maculink.chart.facts import Entry, Fact, Link, Rejection
 from maculink.feeds.acuity import Scale
 from maculink.feeds.interpreter import Interpreter
 from maculink.feeds.rules import Rules
-from maculink.ledger import charts, records
+from maculink.ledger import charts, installed
 from maculink.runtime.metrics import EHR_MESSAGES
 from maculink.runtime.settings import Settings
 
@@ -45,7 +45,7 @@ def record_live(db: Connection, feed: str, entries: Sequence[Entry]) -> list[Rej
 
 def note_heard(db: Connection, feed: str) -> None:
     _noted_at[db.engine, feed] = now = time.time()
-    records.set_installed_value(db, f"ehr.heard.{feed}", str(now))
+    installed.set_value(db, f"ehr.heard.{feed}", str(now))
 
 
 def last_heard_from_any(db: Connection) -> float:
@@ -55,5 +55,5 @@ def last_heard_from_any(db: Connection) -> float:
 
 def last_heard(db: Connection) -> dict[str, float]:
     """In seconds since 1970, for each feed that has ever sent anything."""
-    times = {feed: records.installed_value(db, f"ehr.heard.{feed}") for feed in FEEDS}
+    times = {feed: installed.value(db, f"ehr.heard.{feed}") for feed in FEEDS}
     return {feed: float(at) for feed, at in times.items() if at}

@@ -1,40 +1,37 @@
-"""The same steps without a server, for scans among files and folders."""
+"""The same steps without a ledger, for scans among files and folders."""
 
-import hashlib
+import tempfile
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from pydicom.misc import is_dicom
-
-from maculink.dicom.instances import describe
+from maculink.dicom.pixels import NO_READABLE_OCT
+from maculink.dicom.separation import separate
 from maculink.dicom.volume import read_volume
-from maculink.documents.identity import derived_uid
 from maculink.inference.models import Models
 from maculink.pipeline.analyse import analyse, failed_analysis
+from maculink.pipeline.files import Skipped, look_at, walk
 from maculink.pipeline.report import issue
 from maculink.report.assessment import follow
 from maculink.report.course import Course
 from maculink.report.messages_pb2 import Outlines, Report
-from maculink.retina.rejections import UnreadableScan
+from maculink.retina.rejections import VendorPrivate
+from maculink.runtime.digests import derived_uid, file_digest
 from maculink.runtime.errors import Refusal
 
 DEVICE_UID = derived_uid("device", "command line")
 
 
-@dataclass(frozen=True)
-class Skipped:
-    path: Path
-    reason: str
-    is_failure: bool = True  # false for what was never meant to be analysed
-
-
 @dataclass
 class Found:
-    scans: dict[str, list[Path]] = field(default_factory=dict)
-    patients: dict[str, tuple[str, str]] = field(default_factory=dict)  # of each scan
+    scans: list[list[Path]] = field(default_factory=list)
+    patients: list[tuple[str, str]] = field(default_factory=list)  # of each scan
+    sources: dict[Path, Path] = field(default_factory=dict)  # of the instances that were converted
     skipped: list[Skipped] = field(default_factory=list)
+
+    def refused(self, files: Sequence[Path], refusal: Refusal) -> Iterator[Skipped]:
+        return (Skipped(self.sources[f], str(refusal), refusal.reason, True) for f in files)
 
 
 @dataclass(frozen=True)
@@ -45,83 +42,78 @@ class Written:
 
 
 def report_on_files(
-    paths: Sequence[Path], models: Models, out: Path
+    paths: Sequence[Path], models: Callable[[], Models], out: Path, skip_words: Sequence[str] = ()
 ) -> Iterator[Written | Skipped]:
     """Write a report for each scan, and account for every other file."""
-    found = find_scans(paths)
-    yield from found.skipped
-    by_patient = defaultdict(list)
-    for key, files in found.scans.items():
-        by_patient[found.patients[key]].append(files)
-    for scans in by_patient.values():
-        yield from _report_on_patient(scans, models, out)
+    with tempfile.TemporaryDirectory() as scratch:
+        found = find_scans(paths, Path(scratch))
+        yield from found.skipped
+        by_patient = defaultdict(list)
+        for patient, files in zip(found.patients, found.scans, strict=True):
+            by_patient[patient].append(files)
+        for scans in by_patient.values():
+            analysed = []
+            for files in scans:
+                try:
+                    analysed.append((files, *analyse(read_volume(files, skip_words), models())))
+                except Refusal as refusal:
+                    yield from found.refused(files, refusal)
+                    if failure := failed_analysis(files, refusal):
+                        analysed.append((files, failure, Outlines()))
+            for files, analysis, outlines in analysed:
+                course = Course(analysis, (other for _, other, _ in analysed))
+                try:
+                    yield _write(course, outlines, files, found.sources[files[0]], out)
+                except Refusal as refusal:
+                    yield from () if analysis.failure else found.refused(files, refusal)
 
 
-def _report_on_patient(
-    scans: list[list[Path]], models: Models, out: Path
-) -> Iterator[Written | Skipped]:
-    analysed = []
-    for files in scans:
-        try:
-            analysed.append((files, *analyse(read_volume(files), models)))
-        except Refusal as refusal:
-            yield from (Skipped(path, str(refusal)) for path in files)
-            if failure := failed_analysis(files, refusal):
-                analysed.append((files, failure, Outlines()))
-    for files, analysis, outlines in analysed:
-        course = Course(analysis, (other for _, other, _ in analysed))
-        try:
-            issued = issue(follow(course), course, outlines, files, DEVICE_UID)
-        except Refusal as refusal:
-            yield from (Skipped(path, str(refusal)) for path in files if not analysis.failure)
-            continue
-        side = "not-analysed" if analysis.failure else analysis.scan.eye
-        stem = f"{files[0].stem[:60]}-{side}-{issued.report.uid[-8:]}"
-        written = Written(issued.report, out / f"{stem}.sr.dcm", out / f"{stem}.pdf")
-        written.sr_path.write_bytes(issued.instances["sr"])
-        written.pdf_path.write_bytes(issued.pdf)
-        yield written
+def _write(
+    course: Course, outlines: Outlines, files: Sequence[Path], source: Path, out: Path
+) -> Written:
+    issued = issue(follow(course), course, outlines, files, DEVICE_UID)
+    side = "not-analysed" if course.analysis.failure else course.analysis.scan.eye
+    stem = f"{source.stem[:60]}-{side}-{issued.report.uid[-8:]}"
+    written = Written(issued.report, out / f"{stem}.sr.dcm", out / f"{stem}.pdf")
+    written.sr_path.write_bytes(issued.instances["sr"])
+    written.pdf_path.write_bytes(issued.pdf)
+    return written
 
 
-def find_scans(paths: Sequence[Path]) -> Found:
+def find_scans(paths: Sequence[Path], scratch: Path) -> Found:
+    """Vendors' exports are converted into `scratch`."""
     found, seen, whole_instances = Found(), set(), dict[str, str]()
-    for path in _files(paths):
-        try:
-            if not is_dicom(path):
-                # Exports hold viewers and indexes, but a file that was asked for was meant.
-                meant = path in paths or path.suffix.lower() == ".dcm"
-                found.skipped.append(Skipped(path, "This is not a DICOM file.", meant))
+    groups, studies, private = defaultdict(list), set(), []
+    for source in walk(paths):
+        for each in look_at(source, scratch, is_named=source in paths):
+            if isinstance(each, Skipped):
+                found.skipped.append(each)
                 continue
-            instance = describe(path)
-            with path.open("rb") as file:
-                content = hashlib.file_digest(file, "sha256").hexdigest()
-        except OSError as error:
-            found.skipped.append(Skipped(path, f"Cannot read it: {error.strerror}."))
-            continue
-        except UnreadableScan as error:
-            found.skipped.append(Skipped(path, str(error)))
-            continue
-        if not instance.sop_class_uid:
-            found.skipped.append(Skipped(path, "The file is truncated or names no SOP class."))
-        elif not instance.is_tomography:
-            found.skipped.append(Skipped(path, "This is not ophthalmic tomography.", False))
-        elif content in seen:
-            found.skipped.append(Skipped(path, "This is a copy of another file.", False))
-        else:
-            seen.add(content)
-            # Files have no order of arrival, so one with a repeated UID replaces nothing.
-            key = replace(instance, uid=content).scan_key(whole_instances.get)
-            found.scans.setdefault(key, []).append(path)
-            # Two empty identifiers are not one patient.
-            found.patients[key] = (instance.patient_id or key, instance.issuer)
-            if instance.is_whole:
-                whole_instances[key] = content
+            path, instance = each
+            if instance.is_vendor_private:
+                private.append((source, instance.study_uid))
+            elif not instance.is_tomography:
+                found.skipped.append(Skipped.other_class(source))
+            elif (content := file_digest(path)) in seen:
+                found.skipped.append(Skipped.copy(source))
+            else:
+                seen.add(content)
+                studies.add(instance.study_uid)
+                found.sources[path] = source
+                # Files have no order of arrival, so one with a repeated UID replaces nothing.
+                key = replace(instance, uid=content).scan_key(whole_instances.get)
+                # Two empty identifiers are not one patient.
+                groups[key, (instance.patient_id or key, instance.issuer)].append(path)
+                if instance.is_whole:
+                    whole_instances[key] = content
+    for (_, patient), files in groups.items():
+        for scan in separate(files):
+            found.scans.append(scan)
+            found.patients.append(patient)
+    found.skipped += [
+        Skipped.other_class(path)
+        if study in studies
+        else Skipped.refused(path, VendorPrivate(NO_READABLE_OCT))
+        for path, study in private
+    ]
     return found
-
-
-def _files(paths: Sequence[Path]) -> Iterator[Path]:
-    for path in paths:
-        if path.is_dir():
-            yield from sorted(inner for inner in path.rglob("*") if inner.is_file())
-        else:
-            yield path

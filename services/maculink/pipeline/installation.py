@@ -1,49 +1,35 @@
 """Brings a data folder and its ledger up to this release."""
 
+import secrets
 import uuid
+from contextlib import closing
 
-from maculink.inference.repository import (
-    ACUITY,
-    SERVED,
-    ModelUnusable,
-    ModelVersion,
-    install,
-    newest,
-)
-from maculink.ledger import access, records
+from maculink.ledger import access, installed
 from maculink.ledger.ledger import Ledger
+from maculink.pipeline.model_versions import seed
 from maculink.runtime.settings import Settings
 
-DEVICE_UID, FIRST_TOKEN = "device_uid", "first_token"
+DEVICE_UID, FIRST_TOKEN, SERVICE_SECRET = "device_uid", "first_token", "service_secret"
+SECRET_HEADER = "maculink-secret"  # by which one of our services knows another
 FIRST_USER = access.User("local", access.Role.OPERATOR)
 
 
 def prepare(settings: Settings) -> None:
-    """Migrate the ledger, and make the newest models of `models_dir` the active ones."""
-    ledger = Ledger(settings)
-    ledger.migrate()
-    models = [
-        install(newest(settings.models_dir, n), settings.served_models_dir)
-        for n in (*SERVED, ACUITY)
-    ]
+    """Any number of processes may do this at once."""
+    with closing(Ledger(settings)) as ledger:
+        ledger.migrate()
+        with ledger.transaction() as db:
+            seed(db, settings)
+            installed.settle(db, DEVICE_UID, f"2.25.{uuid.uuid4().int}")
+            installed.settle(db, SERVICE_SECRET, secrets.token_hex(32))
+            if not settings.oidc_issuer and not installed.value(db, FIRST_TOKEN):
+                installed.set_value(db, FIRST_TOKEN, "made")  # so that revoking it lasts
+                settings.token_file.touch(mode=0o600)
+                settings.token_file.write_text(access.grant(db, access.Kind.TOKEN, FIRST_USER))
+
+
+def lasting_value(ledger: Ledger, name: str) -> str:
     with ledger.transaction() as db:
-        for model in models:
-            records.set_installed_value(db, _active(model.name), str(model.number))
-        records.settle_installed_value(db, DEVICE_UID, f"2.25.{uuid.uuid4().int}")
-        if not settings.oidc_issuer and not records.installed_value(db, FIRST_TOKEN):
-            records.set_installed_value(db, FIRST_TOKEN, "made")  # so that revoking it lasts
-            settings.token_file.touch(mode=0o600)
-            settings.token_file.write_text(access.grant(db, access.Kind.TOKEN, FIRST_USER))
-    ledger.close()
-
-
-def active_model(ledger: Ledger, settings: Settings, name: str) -> ModelVersion:
-    with ledger.transaction() as db:
-        number = records.installed_value(db, _active(name))
-    if number is None:
-        raise ModelUnusable(f"The ledger names no active version of {name}.")
-    return ModelVersion(settings.served_models_dir, name, int(number))
-
-
-def _active(model: str) -> str:
-    return f"active_model.{model}"
+        value = installed.value(db, name)
+    assert value, "it is set before any service starts"
+    return value

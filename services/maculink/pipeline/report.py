@@ -8,13 +8,13 @@ from pathlib import Path
 from maculink.dicom.attributes import parsing, read_header
 from maculink.dicom.volume import read_frame
 from maculink.documents.encapsulated import encapsulated_pdf, secondary_capture
-from maculink.documents.identity import derived_uid
 from maculink.documents.page import one_page
 from maculink.documents.pictures import Rgb, bscan_picture
 from maculink.documents.sr import structured_report
 from maculink.report.course import Course, Visit
 from maculink.report.messages_pb2 import Outlines, Report
 from maculink.report.timeline import Timeline
+from maculink.runtime.digests import derived_uid
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,7 @@ def issue(
     *,
     superseded_sr: Path | None = None,
     with_capture: bool = False,
+    has_pixels: bool = True,
 ) -> Issued:
     predecessor = read_header(superseded_sr) if superseded_sr else None
     supersedes_uid = str(predecessor.SOPInstanceUID) if predecessor else ""
@@ -44,7 +45,7 @@ def issue(
     report.issued_at.GetCurrentTime()
 
     def bscan(line: int) -> Rgb:
-        pixels = read_frame(sources, report.analysis.frames[line])
+        pixels = read_frame(sources, report.analysis.frames[line]) if has_pixels else None
         return bscan_picture(pixels, report.analysis, outlines, line)
 
     timeline = None

@@ -31,6 +31,19 @@ def result_of(entry: AnyEntry, holder: Analysis | Report) -> Result | None:
     return results.get(entry.key)
 
 
+def condensed(report: Report) -> Report:
+    """Only its values, states and evidence: small enough to be read by the hundred thousand."""
+    brief = Report(model_versions=model_versions(report))
+    for entry, result in results(report):
+        kept = (brief.measurements if isinstance(entry, Measurement) else brief.findings)[entry.key]
+        if result.HasField("value"):
+            kept.value = result.value
+        elif result.state:
+            kept.state = result.state
+        kept.evidence, kept.at_least = result.evidence, result.at_least
+    return brief
+
+
 def model_versions(report: Report) -> dict[str, str]:
     return dict(sorted({**report.analysis.model_versions, **report.model_versions}.items()))
 

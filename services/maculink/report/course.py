@@ -8,7 +8,7 @@ from datetime import date
 from functools import cached_property
 
 from maculink.chart.facts import Fact
-from maculink.chart.record import ANTI_VEGF, Record
+from maculink.chart.record import Record
 from maculink.report.findings import EXUDATIVE_KEYS, FOUND, NONE_DETECTED
 from maculink.report.messages_pb2 import Analysis, Result, Scan
 from maculink.report.pictures import front_view
@@ -24,14 +24,14 @@ MEASURING_MODEL = "biomarkers"
 
 
 def scan_day(scan: Scan) -> date | None:
-    return _day(scan.study_date)
+    return read_day(scan.study_date)
 
 
 def birth_date(scan: Scan) -> date | None:
-    return _day(scan.birth_date)
+    return read_day(scan.birth_date)
 
 
-def _day(written: str) -> date | None:
+def read_day(written: str) -> date | None:
     if match := re.fullmatch(r"(\d{4})[-.]?(\d\d)[-.]?(\d\d)", written):
         with contextlib.suppress(ValueError):
             return date(*map(int, match.groups()))
@@ -109,16 +109,12 @@ class Course:
     @cached_property
     def neovascular_evidence(self) -> str:
         """Empty if there is none."""
-        if _is_exudative(self.analysis):
+        if is_exudative(self.analysis):
             return "This scan shows signs of neovascular disease."
-        if past := [visit for visit in self.earlier if _is_exudative(visit.analysis)]:
+        if past := [visit for visit in self.earlier if is_exudative(visit.analysis)]:
             return f"The scan of {past[-1].day} showed signs of neovascular disease."
         eye = self.analysis.scan.eye
-        if "neovascular_amd" in self.record.diagnosed(eye):
-            return "The EHR records neovascular AMD in this eye."
-        if ANTI_VEGF in self.record.drug_classes(eye):
-            return "The EHR records anti-VEGF injections in this eye."
-        return ""
+        return self.record.neovascular_evidence(eye)
 
     def fellow_eye_has_atrophy(self) -> tuple[bool, str]:
         """With where that comes from."""
@@ -178,8 +174,17 @@ class Course:
         return (self.day - visit.day).days
 
 
-def _is_exudative(analysis: Analysis) -> bool:
-    return any(finding(analysis, key).state not in {"", NONE_DETECTED} for key in EXUDATIVE_KEYS)
+def is_exudative(analysis: Analysis) -> bool | None:
+    """None if there is no sign, but the fluid could not be assessed."""
+    if any(finding(analysis, key).state not in {"", NONE_DETECTED} for key in EXUDATIVE_KEYS):
+        return True
+    return False if finding(analysis, "irf").state and finding(analysis, "srf").state else None
+
+
+def merit(analysis: Analysis) -> int:
+    """Higher for the better of two scans: by quality, then by the number of lines."""
+    worse = QUALITY_ORDER.index(finding(analysis, "scan_quality").state)
+    return (len(QUALITY_ORDER) - worse) * 10_000 + analysis.scan.lines
 
 
 def visits_of_the_same_person(analysis: Analysis, others: Iterable[Analysis]) -> list[Visit]:
@@ -195,8 +200,5 @@ def visits_of_the_same_person(analysis: Analysis, others: Iterable[Analysis]) ->
 def best_of_each_day(visits: Iterable[Visit]) -> list[Visit]:
     """Oldest first. Ties go by content, so the order of arrival changes nothing."""
 
-    def rank(visit: Visit) -> tuple[date, int, int, str]:
-        quality = QUALITY_ORDER.index(finding(visit.analysis, "scan_quality").state)
-        return visit.day, -quality, visit.analysis.scan.lines, visit.analysis.fingerprint
-
-    return list({visit.day: visit for visit in sorted(visits, key=rank)}.values())
+    ranked = sorted(visits, key=lambda v: (v.day, merit(v.analysis), v.analysis.fingerprint))
+    return list({visit.day: visit for visit in ranked}.values())

@@ -44,7 +44,9 @@ def _export(
     scan = stored.analysis.scan
     if scan.device_model == GENERATED_DEVICE or stored.analysis.failure:
         return
-    volume = read_volume([ledger.files.path(file) for file in stored.source_files])
+    if not all(map(ledger.files.is_whole, stored.source_files)):  # graded after retention
+        return
+    volume = read_volume(ledger.paths(stored.source_files))
     patient = pseudonyms.name(people.lasting_name(names.keys(), names) if names else scan.study_uid)
     name = pseudonyms.name(scan.instance_uids[0])
     (out / name).mkdir(exist_ok=True)

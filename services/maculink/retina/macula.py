@@ -30,7 +30,10 @@ class Macula:
         self._ascans = layers.depth_um.shape[2]
         self.ascan_area_mm2 = raster.ascan_area_mm2(self._ascans)
         if layers.is_sure(ILM, BM).mean() < MIN_RETINA_SHARE:
-            raise NoRetina("Too little retina can be seen in the images to measure it.")
+            raise NoRetina(
+                "Too little retina can be seen in the images to measure it. If the scanner "
+                "shows a good scan, ask its vendor for an export with unscrambled pixels."
+            )
         self.neural_um = neural_thickness_um(layers, raster)
         self.fovea = self._unless_a_lesion(find_fovea(self.neural_um, raster))
         self.centre = self.fovea or (0.0, 0.0)

@@ -1,6 +1,6 @@
 """Why a scan gets no numbers. Doubt about the eye, the scale or the anatomy stops the result."""
 
-from maculink.runtime.errors import Refusal
+from maculink.runtime.errors import Refusal, Skip
 
 
 class ScanRejected(Refusal):
@@ -9,6 +9,10 @@ class ScanRejected(Refusal):
 
 class UnreadableScan(ScanRejected):
     reason = "unreadable"
+
+
+class VendorPrivate(ScanRejected):
+    reason = "vendor_private"
 
 
 class ScanTooLarge(ScanRejected):
@@ -31,7 +35,7 @@ class ImplausibleScale(ScanRejected):
     reason = "implausible_scale"
 
 
-class NotAMacularVolume(ScanRejected):
+class NotAMacularVolume(ScanRejected, Skip):
     reason = "not_a_macular_volume"
 
 

@@ -13,3 +13,15 @@ class Refusal(MaculinkError):
 
 class Outage(MaculinkError):
     """Something that the work needs is away. The work waits, and uses up none of its tries."""
+
+
+class Skip(Refusal):
+    """The work was never meant to be done, so nothing is wrong."""
+
+
+class Doubt(Refusal):
+    """The work is held until a person has looked at it."""
+
+
+class NotYet(Outage):
+    """The work waits for other work, and looks again in a moment."""

@@ -2,20 +2,28 @@
 
 import logging
 import sys
+import threading
 import traceback
 import warnings
+from types import TracebackType
 
 import structlog
 from structlog.typing import EventDict, WrappedLogger
 
 # Their messages quote attribute values, patients' names among them.
 INDISCREET_LIBRARIES = ("pydicom", "pynetdicom", "highdicom")
+TEMPLATING_LIBRARIES = (
+    "celery",
+    "kombu",
+    "uvicorn",
+)  # any other may have put the values in already
 
 
-def configure_logs(**context: str) -> None:
+def configure_logs(level: int = logging.INFO, **context: str) -> None:
     """Log one JSON object per line, or readable text on a terminal."""
     for library in INDISCREET_LIBRARIES:
-        logging.getLogger(library).setLevel(logging.CRITICAL + 1)
+        logger = logging.getLogger(library)  # not by its level, which pydicom sets on import
+        logger.propagate, logger.handlers = False, [logging.NullHandler()]
         warnings.filterwarnings("ignore", module=library)
     structlog.configure(
         processors=[
@@ -28,13 +36,40 @@ def configure_logs(**context: str) -> None:
             if sys.stderr.isatty()
             else structlog.processors.JSONRenderer(),
         ],
+        wrapper_class=structlog.make_filtering_bound_logger(level),
         logger_factory=lambda *_: structlog.WriteLogger(sys.stderr),
     )
 
 
+def capture_libraries() -> None:
+    """For a service: what libraries log, warn of or let escape is made as discreet as the rest."""
+
+    def escaped(_kind: object, error: BaseException | None, _place: TracebackType | None) -> None:
+        structlog.get_logger().error("uncaught", exc_info=error)
+
+    logging.basicConfig(handlers=[_Templates()], level=logging.WARNING, force=True)
+    warnings.simplefilter("ignore")
+    sys.excepthook = escaped
+    threading.excepthook = lambda about: escaped(None, about.exc_value, None)
+
+
+class _Templates(logging.Handler):
+    """Logs a message without the values that were to be put into it."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        is_template = isinstance(record.msg, str) and record.name.startswith(TEMPLATING_LIBRARIES)
+        structlog.get_logger().log(
+            record.levelno,
+            record.msg.strip().partition("\n")[0] if is_template else "a library's message",
+            library=f"{record.name}:{record.lineno}",
+            exc_info=record.exc_info and record.exc_info[1],
+        )
+
+
 def _without_exception_text(_logger: WrappedLogger, _method: str, event: EventDict) -> EventDict:
     """An unexpected error's text may quote anything, so keep only its type and its place."""
-    if event.pop("exc_info", None) and (error := sys.exception()):
+    given = event.pop("exc_info", None)
+    if error := given if isinstance(given, BaseException) else given and sys.exception():
         frames = traceback.extract_tb(error.__traceback__)
         event["error"] = type(error).__qualname__
         event["frames"] = [f"{frame.filename}:{frame.lineno}" for frame in frames]

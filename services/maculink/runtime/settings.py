@@ -3,7 +3,6 @@
 import difflib
 import ipaddress
 import os
-import re
 import tomllib
 from collections.abc import Iterable
 from pathlib import Path
@@ -12,8 +11,6 @@ from typing import Annotated, Any, Literal, Self
 from platformdirs import user_data_path
 from pydantic import (
     AfterValidator,
-    BaseModel,
-    ConfigDict,
     Field,
     IPvAnyNetwork,
     ValidationError,
@@ -23,6 +20,16 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, NoDecode, Setting
 from pydantic_settings import SettingsError as UnparsableVariable
 
 from maculink.runtime.errors import MaculinkError
+from maculink.runtime.peers import (
+    HTTP_URL,
+    AeTitle,
+    Destination,
+    Documents,
+    Peer,
+    Port,
+    Sender,
+    Token,
+)
 
 ENV_PREFIX = "MACULINK_"
 FHIR_TYPES = (
@@ -35,48 +42,16 @@ FHIR_TYPES = (
 )
 
 
-def _ae_title(text: str) -> str:
-    if not re.fullmatch(r"[ -\[\]-~]{1,16}", text.strip()):
-        raise ValueError("an AE title has 1 to 16 plain ASCII characters, and no backslash")
-    return text.strip()
-
-
-AeTitle = Annotated[str, AfterValidator(_ae_title)]
-Port = Annotated[int, Field(ge=1, le=65535)]
+Protocol = Literal["dicom", "mllp", "http", "grpc"]
+GRPC_ADDRESS = r"^$|^[^/\s]+:\d+$|^unix:/.+$"
+PACS = "pacs"  # the name of that setting's destination
 Folder = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
+# Not resolved, since a renewed certificate often comes as a changed link.
+File = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
 
 
 class SettingsError(MaculinkError):
     """A setting is unknown, or its value cannot be used."""
-
-
-class Destination(BaseModel):
-    """A DICOM receiver, written `AE@HOST:PORT`."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-    ae_title: AeTitle
-    host: str
-    port: Port
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_text(cls, value: object) -> object:
-        if not isinstance(value, str):
-            return value
-        if not (match := re.fullmatch(r"(.+)@\[?([^@\s]+?)\]?:(\d+)", value.strip())):
-            raise ValueError("write it as AE@HOST:PORT")
-        return dict(zip(("ae_title", "host", "port"), match.groups(), strict=True))
-
-
-class Sender(BaseModel):
-    """A system that may send scans."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-    ae_title: AeTitle
-    address: IPvAnyNetwork
-    issuer: str = ""  # of its patient identifiers, where an instance names none
 
 
 class Settings(BaseSettings):
@@ -88,13 +63,27 @@ class Settings(BaseSettings):
     ae_title: AeTitle = "MACULINK"
     port: Port = 11112
     senders: tuple[Sender, ...] = ()
-    pacs: Annotated[Destination | None, NoDecode] = None
-    documents: tuple[Literal["sr", "pdf", "capture"], ...] = Field(("sr", "pdf"), min_length=1)
+    pacs: Annotated[Peer | None, NoDecode] = None
+    destinations: tuple[Destination, ...] = ()
+    documents: Documents = ("sr", "pdf")
+    silent: bool = False
     quiet_s: float = Field(10, ge=0, le=3600)
+    skip_words: tuple[Annotated[str, Field(min_length=1)], ...] = ()
+    archive: Annotated[Peer | None, NoDecode] = None
+    prior_studies: int = Field(4, ge=0, le=100)
+    prior_wait_s: float = Field(20, ge=0, le=3600)
+    old_study_days: int | None = Field(None, ge=1)
+    keep_pixels_days: float | None = Field(None, ge=0)
+    min_free_gb: float = Field(2, ge=0)
+    tls_certificate: File | None = None
+    tls_key: File | None = None
+    tls_ca: File | None = None
+    tls_on: tuple[Protocol, ...] = ("dicom", "mllp", "http", "grpc")
+    tls_client_certificates: tuple[Protocol, ...] = ()
     mllp_port: Port | None = None
     ehr_senders: tuple[IPvAnyNetwork, ...] = ()
-    fhir_url: str = Field("", pattern=r"^$|^https?://[^/\s@]+(/[^\s?#]*)?$")
-    fhir_token: str = Field("", repr=False, pattern=r"^[!-~]*$")
+    fhir_url: str = Field("", pattern=HTTP_URL)
+    fhir_token: Token = ""
     fhir_searches: tuple[str, ...] = FHIR_TYPES
     fhir_poll_s: float = Field(60, ge=0.1)
     acuity_scale: Literal["letters", "logmar", "decimal"] | None = None
@@ -116,17 +105,37 @@ class Settings(BaseSettings):
     }
     database_url: str = Field("", pattern=r"^$|^(sqlite|postgresql)(\+\w+)?://")
     broker_url: str = Field("", pattern=r"^$|^rediss?://")
-    triton_address: str = Field("", pattern=r"^$|^[^/\s]+:\d+$")
+    triton_address: str = Field("", pattern=GRPC_ADDRESS)
+    triton_tls: bool = False
     triton_dir: Folder = user_data_path("maculink") / "triton"
-    results_address: str = Field("", pattern=r"^$|^[^/\s]+:\d+$")
+    results_address: str = Field("", pattern=GRPC_ADDRESS)
     models_dir: Folder | None = None
+    worker_processes: int = Field(2, ge=1, le=64)
     lease_s: float = Field(10, ge=2)
 
     @model_validator(mode="after")
-    def _sign_in_is_complete(self) -> Self:
+    def _is_complete(self) -> Self:
         if self.oidc_issuer and not (self.oidc_client_id and self.web_url):
             raise ValueError("oidc_issuer needs oidc_client_id and web_url")
+        if bool(self.tls_certificate) != bool(self.tls_key):
+            raise ValueError("tls_certificate and tls_key go together")
+        if any(not (self.tls_ca and self.has_tls(each)) for each in self.tls_client_certificates):
+            raise ValueError("tls_client_certificates needs tls_ca, and TLS on each of its ports")
+        names = [destination.name for destination in self.all_destinations]
+        if len(set(names)) < len(names):
+            raise ValueError(f"destinations need different names, and `pacs` has the name {PACS}")
         return self
+
+    @property
+    def all_destinations(self) -> tuple[Destination, ...]:
+        first = [Destination(name=PACS, dicom=self.pacs)] if self.pacs else []
+        return (*first, *self.destinations)
+
+    def documents_for(self, destination: Destination) -> Documents:
+        return destination.documents or self.documents
+
+    def has_tls(self, protocol: Protocol) -> bool:
+        return bool(self.tls_certificate) and protocol in self.tls_on
 
     @property
     def served_models_dir(self) -> Path:
@@ -142,7 +151,15 @@ class Settings(BaseSettings):
 
     @property
     def is_web_secure(self) -> bool:
-        return self.web_url.startswith("https:")
+        return self.web_url.startswith("https:") or self.has_tls("http")
+
+    def sender_at(self, host: str, ae_title: str | None = None) -> Sender | None:
+        """HTTP has no AE titles. Until senders are named, anyone on this machine is one."""
+        address = ipaddress.ip_address(host)
+        if not self.senders and address.is_loopback:
+            return Sender(ae_title="LOCAL", address=ipaddress.ip_network(address))
+        there = (sender for sender in self.senders if address in sender.address)
+        return next((sender for sender in there if ae_title in {None, sender.ae_title}), None)
 
     def admits_ehr(self, host: str) -> bool:
         address = ipaddress.ip_address(host)
@@ -152,12 +169,9 @@ class Settings(BaseSettings):
 
 
 def load_settings(config: Path | None = None, **flags: Any) -> Settings:
-    try:
-        from_file = tomllib.loads(config.read_text(encoding="utf-8-sig")) if config else {}
-    except (OSError, UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
-        raise SettingsError(f"Cannot read {config} as TOML in UTF-8: {error}") from None
-    _refuse_unknown(from_file, list(Settings.model_fields))
-    _refuse_unknown(
+    from_file = read_toml(config) if config else {}
+    refuse_unknown(from_file, list(Settings.model_fields))
+    refuse_unknown(
         (name for name in os.environ if name.startswith(ENV_PREFIX)),
         [ENV_PREFIX + name.upper() for name in Settings.model_fields],
     )
@@ -169,14 +183,28 @@ def load_settings(config: Path | None = None, **flags: Any) -> Settings:
             f"A {ENV_PREFIX} variable that holds a list or a table must be JSON: {error}"
         ) from None
     except ValidationError as error:
-        # Without the values: a URL may hold a password.
-        faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
-        raise SettingsError("Bad setting. " + "; ".join(faults)) from None
+        raise SettingsError(f"Bad setting. {faults_of(error)}") from None
 
 
-def _refuse_unknown(names: Iterable[str], known: list[str]) -> None:
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
+        raise SettingsError(f"Cannot read {path} as TOML in UTF-8: {error}") from None
+
+
+def faults_of(error: ValidationError) -> str:
+    """Without the values: a URL may hold a password."""
+    places = (
+        (".".join(map(str, e["loc"])), e["msg"].removeprefix("Value error, "))
+        for e in error.errors()
+    )
+    return "; ".join(f"{place}: {fault}" if place else fault for place, fault in places)
+
+
+def refuse_unknown(names: Iterable[str], known: list[str], kind: str = "setting") -> None:
     for name in names:
         if name not in known:
             similar = difflib.get_close_matches(name, known)
             hint = f" Did you mean {similar[0]}?" if similar else ""
-            raise SettingsError(f"There is no setting called {name}.{hint}")
+            raise SettingsError(f"There is no {kind} called {name}.{hint}")

@@ -7,10 +7,8 @@ import signal
 import socket
 import subprocess
 import sys
-import tempfile
 import threading
 import time
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,7 +19,7 @@ from maculink.runtime.errors import MaculinkError
 from maculink.runtime.readiness import Readiness
 from maculink.runtime.settings import ENV_PREFIX, Settings
 
-POLL_S = 0.05
+POLL_S = 0.1
 GRACE_S = 10.0
 ORPHAN_GRACE_S = 1.0
 MAX_RESTART_DELAY_S = 10.0
@@ -35,6 +33,8 @@ class Assignment(BaseModel):
     settings: Settings
     services: tuple[str, ...]  # all that run under this supervisor
     run_dir: Path
+    has_dashboard: bool = True  # or else `web` only serves the others' probes and metrics
+    triton_metrics_port: int = 0  # of the local Triton
 
     def readiness(self, service: str) -> Readiness:
         return Readiness(self.run_dir / f"{service}.ready")
@@ -60,6 +60,9 @@ class _Child:
         if (status := self.process.poll()) is None:
             if self.assignment.readiness(self.service).is_ready:
                 self.failures = 0
+            elif self.assignment.readiness(self.service).is_frozen:
+                log.error("service is frozen", frozen=self.service)
+                self.process.kill()
             return None
         self.stop(by=0)
         self.start_at = time.monotonic() + min(0.5 * self.failures**2, MAX_RESTART_DELAY_S)
@@ -82,39 +85,41 @@ class _Child:
         self.process = subprocess.Popen(
             [sys.executable, "-P", "-m", "maculink", "run-service", self.service],
             stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,  # logs go to standard error, and this is Celery's chatter
             text=True,
             start_new_session=True,
-            env=inherited | {"PROMETHEUS_MULTIPROC_DIR": str(self.assignment.run_dir)},
+            env={"GRPC_VERBOSITY": "ERROR"}
+            | inherited
+            | {"PROMETHEUS_MULTIPROC_DIR": str(self.assignment.run_dir)},
         )
         assert self.process.stdin
         with contextlib.suppress(BrokenPipeError):
             print(self.assignment.model_dump_json(), file=self.process.stdin, flush=True)
 
 
-def supervise(settings: Settings, services: Sequence[str]) -> None:
-    """Keep `services` running until told to stop."""
-    stopping = stop_signal()
-    with tempfile.TemporaryDirectory(prefix="maculink-") as run_dir:
-        assignment = Assignment(settings=settings, services=tuple(services), run_dir=Path(run_dir))
-        children = [_Child(service, assignment) for service in services]
-        was_ready = False
-        try:
-            while not stopping.wait(POLL_S):
-                for child in children:
-                    if (status := child.tend()) == os.EX_CONFIG and not was_ready:
-                        raise MaculinkError(f"The {child.service} service cannot start: see above.")
-                    if status is not None:
-                        log.error("service ended, restarting", ended=child.service, status=status)
-                if not was_ready and all(assignment.readiness_by_service().values()):
-                    was_ready = True
-                    log.info("ready", services=services, web_port=settings.web_port)
-        finally:
-            deadline = time.monotonic() + GRACE_S
+def supervise(assignment: Assignment) -> None:
+    """Keep its services running until told to stop."""
+    stopping, was_ready = stop_signal(), False
+    children = [_Child(service, assignment) for service in assignment.services]
+    try:
+        while not stopping.wait(POLL_S):
             for child in children:
-                if child.process:
-                    child.process.terminate()
-            for child in children:
-                child.stop(by=deadline)
+                if (status := child.tend()) == os.EX_CONFIG and not was_ready:
+                    raise MaculinkError(f"The {child.service} service cannot start: see above.")
+                if status is not None:
+                    log.error("service ended, restarting", ended=child.service, status=status)
+            if not was_ready and all(assignment.readiness_by_service().values()):
+                was_ready = True
+                log.info(
+                    "ready", services=assignment.services, web_port=assignment.settings.web_port
+                )
+    finally:
+        deadline = time.monotonic() + GRACE_S
+        for child in children:
+            if child.process:
+                child.process.terminate()
+        for child in children:
+            child.stop(by=deadline)
 
 
 def receive_assignment() -> Assignment:

@@ -12,7 +12,7 @@ from maculink.documents.encapsulated import pdf_within
 from maculink.ledger import access, listings, records
 from maculink.ledger.access import User
 from maculink.report.as_json import report_as_json
-from maculink.web.case import READ_REPORT
+from maculink.web.case import READ_REPORT, require_standing
 from maculink.web.site import MAX_ROW_NUMBER, Here, Reader, Site, Words
 
 Uid = Annotated[str, Path(pattern=r"^[0-9.]{1,64}$", description="The SR's SOP Instance UID.")]
@@ -34,6 +34,7 @@ class Listed(BaseModel):
     date: datetime.date | None = Field(description="Of the scan.")
     flags: list[str] = Field(description="The worklist's, in words that may change.")
     superseded: bool = Field(description="Whether a later report of this scan replaces it.")
+    withdrawn: bool = Field(description="If so, the report itself is gone: status 410.")
 
 
 class Listing(BaseModel):
@@ -74,6 +75,7 @@ def list_reports(
             date=row.day,
             flags=(row.flags or "").splitlines(),
             superseded=row.superseded,
+            withdrawn=bool(row.removal),
         )
         for row in rows[:limit]
     ]
@@ -105,5 +107,6 @@ def _read(site: Site, user: User, uid: str) -> records.StoredReport:
     with site.ledger.transaction() as db:
         if not (stored := records.report_where(db, uid=uid)):
             raise HTTPException(404, "There is no report with that UID.")
+        require_standing(db, stored.scan_id)
         access.note(db, user, READ_REPORT, stored.scan_id)
     return stored

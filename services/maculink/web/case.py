@@ -10,12 +10,10 @@ from fastapi import HTTPException
 from sqlalchemy import Connection, Row
 
 from maculink.chart.record import Record
-from maculink.ledger import access, annotations, charts, history, listings, records
+from maculink.ledger import access, annotations, arrivals, listings, records
 from maculink.ledger.access import User
-from maculink.pipeline.feeds import last_heard_from_any
-from maculink.report.assessment import follow
+from maculink.pipeline.courses import Context
 from maculink.report.course import (
-    Course,
     Visit,
     best_of_each_day,
     birth_date,
@@ -29,7 +27,13 @@ SAW_FORECAST = "asked for the forecast"
 READ_REPORT = "read the report"  # which has the forecast in it
 
 
+def require_standing(db: Connection, scan_id: int) -> None:
+    if (scan := arrivals.scan(db, scan_id)) and scan.removal:
+        raise HTTPException(410, f"This scan has been {scan.removal}, with its reports.")
+
+
 def analysis_of(db: Connection, scan_id: int) -> records.StoredAnalysis:
+    require_standing(db, scan_id)
     if not (stored := records.latest_analysis(db, scan_id)):
         raise HTTPException(404, "There is no such scan, or it has not been analysed yet.")
     return stored
@@ -49,23 +53,21 @@ class Case:
     @classmethod
     def of(cls, site: Site, scan_id: int, user: User) -> Self:
         with site.ledger.transaction() as db:
-            analysis = analysis_of(db, scan_id).analysis
-            person = site.ledger.people.of_scan(db, scan_id)
-            others = list(history.analyses_until(db, person, date.max).values())
-            facts, heard_at = charts.facts_of(db, person), last_heard_from_any(db)
-            own = listings.belonging_to(person) | listings.numbered(scan_id)
+            analysis_of(db, scan_id)
+            context = Context.of(db, site.ledger, scan_id, with_later=True)
+            own = (
+                listings.belonging_to(context.person) | listings.numbered(scan_id)
+            ) & listings.standing()
             scans, grades = listings.scans_where(db, own), annotations.grades_of(db, scan_id)
             expected = annotations.expected_letters(db, scan_id, user.name)
             seen = any(access.has_done(db, user, a, scan_id) for a in (SAW_FORECAST, READ_REPORT))
-        report = follow(Course(analysis, others, facts), site.forecaster)
-        if heard_at:
-            report.ehr_heard_at.FromSeconds(int(heard_at))
-        born, record = birth_date(analysis.scan), Record.of(facts)
+        report, analysis = context.draft(site.models.forecaster()), context.stored.analysis
+        born, record = birth_date(analysis.scan), Record.of(context.facts)
         return cls(
             scan_id=scan_id,
             report=report,
             record=Record() if record.contradicts(born) else record,
-            visits=visits_of_the_same_person(analysis, others or [analysis]),
+            visits=visits_of_the_same_person(analysis, context.others.values() or [analysis]),
             scans=sorted(
                 (
                     s

@@ -15,6 +15,7 @@ from maculink.runtime.settings import Settings
 from maculink.web.site import render
 
 MAX_FORM_BYTES = 16_384
+FEEDS = ("/fhir", "/dicom-web/")  # which have limits and guards of their own
 HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; base-uri 'none'; "
     "form-action 'self'; frame-ancestors 'none'",
@@ -29,7 +30,7 @@ log = structlog.get_logger()
 def guard(app: FastAPI, settings: Settings) -> None:
     @app.middleware("http")
     async def answer(request: Request, route: Callable[[Request], Awaitable[Response]]) -> Response:
-        is_form = request.method == "POST" and request.url.path != "/fhir"
+        is_form = request.method == "POST" and not request.url.path.startswith(FEEDS)
         fault = _form_fault(request, settings) if is_form else None
         response = _told(request, fault) if fault else await route(request)
         response.headers.update(HEADERS)

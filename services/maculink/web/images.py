@@ -30,7 +30,10 @@ def bscan(
     analysis, ledger = stored.analysis, site.ledger
     if line >= len(analysis.frames):
         raise HTTPException(404, "The scan has no such line.")
-    pixels = read_frame([ledger.files.path(f) for f in stored.source_files], analysis.frames[line])
+    has_pixels = all(map(ledger.files.is_whole, stored.source_files))
+    pixels = (
+        read_frame(ledger.paths(stored.source_files), analysis.frames[line]) if has_pixels else None
+    )
     outlines = ledger.outlines(stored)
     return _jpeg(pictures.bscan_picture(pixels, analysis, outlines, line, with_overlays=overlays))
 

@@ -4,7 +4,6 @@ import base64
 import hashlib
 import hmac
 from datetime import datetime
-from functools import cached_property
 from typing import Annotated
 
 import jinja2
@@ -12,12 +11,10 @@ from fastapi import Depends, Form, HTTPException, Path, Query, Request
 from fastapi.responses import HTMLResponse
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
-from maculink.inference.acuity import AcuityModel
-from maculink.inference.repository import ACUITY
 from maculink.ledger import access
 from maculink.ledger.access import Kind, Role, User
 from maculink.ledger.ledger import Ledger
-from maculink.pipeline.installation import active_model
+from maculink.pipeline.model_versions import ActiveModels
 from maculink.report.catalogue import DISCLAIMER
 from maculink.report.summary import EYE_NAMES
 from maculink.runtime.settings import Settings
@@ -47,10 +44,7 @@ TEMPLATES.filters["base64"] = lambda content: base64.b64encode(content).decode()
 class Site:
     def __init__(self, settings: Settings, ledger: Ledger) -> None:
         self.settings, self.ledger = settings, ledger
-
-    @cached_property
-    def forecaster(self) -> AcuityModel:
-        return AcuityModel(active_model(self.ledger, self.settings, ACUITY))
+        self.models = ActiveModels(ledger, settings)
 
 
 async def _site(request: Request) -> Site:
@@ -67,6 +61,8 @@ def _signed_in(request: Request, site: Here, bearer: _Bearer) -> User:
     if secret := bearer.credentials if bearer else request.cookies.get(SESSION_COOKIE):
         with site.ledger.transaction() as db:
             request.state.user = user = access.holder(db, kind, secret)
+        if user and user.role is Role.SENDER:
+            raise HTTPException(403, "A sender's token can only store scans.")
         if user:
             return user
     raise HTTPException(401, "Sign in, or send a token.", {"WWW-Authenticate": "Bearer"})

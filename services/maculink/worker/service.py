@@ -1,124 +1,88 @@
-"""Claims a scan, has it analysed, and commits the analysis together with a report job."""
+"""Takes the analyst's jobs when woken, and tells the results service of each analysis."""
 
-import threading
+import gc
 import time
-from functools import cached_property, partial
+from functools import cached_property
 
 import grpc
 import structlog
 from celery import signals
-from sqlalchemy import Connection
 
-from maculink.dicom.volume import read_volume
-from maculink.inference.models import Models
-from maculink.inference.triton_client import CHANNEL_OPTIONS
-from maculink.ledger import jobs, records
 from maculink.ledger.ledger import Ledger
-from maculink.pipeline.analyse import analyse, failed_analysis
-from maculink.pipeline.broker import ANALYSE_TASK, celery_app
-from maculink.pipeline.installation import active_model
-from maculink.pipeline.leases import work_on_next
+from maculink.pipeline.analyst import Analyst
+from maculink.pipeline.broker import ANALYSE_TASK, Waker, celery_app
+from maculink.pipeline.installation import SECRET_HEADER, SERVICE_SECRET, lasting_value
 from maculink.pipeline.results_pb2 import IssueReportRequest
 from maculink.pipeline.results_pb2_grpc import ResultsStub
-from maculink.pipeline.revisions import record_analysis
-from maculink.runtime.errors import Outage, Refusal
-from maculink.runtime.settings import Settings
+from maculink.runtime.channels import results_channel
+from maculink.runtime.errors import Outage
 from maculink.runtime.supervisor import Assignment
 
 RESULTS_DEADLINE_S = 5.0
-# A task takes no new job after this long, so a warm shutdown is prompt. The sweep has queued the
-# next task by then.
-SHIFT_S = 5.0
+SHIFT_S = 3.0  # a task takes no new job after this long, so that a warm shutdown is prompt
 
 log = structlog.get_logger()
 
 
 class Worker:
-    """Opens its connections on first use, which is after Celery has forked."""
+    """One for each of Celery's processes, since no connection survives a fork."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
-        self._loading = threading.Lock()
+    def __init__(self, assignment: Assignment) -> None:
+        self._settings, self._waker = assignment.settings, Waker(assignment)
+        self._ledger = Ledger(self._settings)
+        self._analyst = Analyst(self._ledger, self._settings, self._call_results)
 
     def check(self) -> None:
-        self._ledger.check()
-        with self._loading:
-            self._models.check()
+        self._analyst.models.imaging().check()
 
-    def analyse_due(self) -> None:
+    def work_a_shift(self) -> None:
         try:
             self.check()
         except Outage:  # readiness reports it, and the sweep will wake us again
             return
         until = time.monotonic() + SHIFT_S
-        while work_on_next(
-            self._ledger, jobs.Stage.ANALYSE, self._analyse, on_refusal=self._explain
-        ):
+        while self._analyst.take_next():
             if time.monotonic() > until:
+                self._waker.wake()
                 return
 
-    def _analyse(self, lease: jobs.Lease) -> None:
-        with self._ledger.transaction() as db:
-            files = records.scan_files(db, lease.scan_id)
-        volume = read_volume([self._ledger.files.path(file) for file in files])
-        analysis, outlines = analyse(volume, self._models)
-        stored = records.StoredAnalysis(
-            analysis, files, self._ledger.files.write(outlines.SerializeToString())
-        )
-        with self._ledger.transaction() as db:
-            jobs.complete(db, lease)
-            if not self._record(db, lease.scan_id, stored):
-                return
+    def _call_results(self, scan_id: int) -> None:
         try:
-            self._results.IssueReport(IssueReportRequest(scan_id=lease.scan_id), RESULTS_DEADLINE_S)
+            self._results.IssueReport(
+                IssueReportRequest(scan_id=scan_id), RESULTS_DEADLINE_S, [self._secret]
+            )
         except grpc.RpcError as error:
             log.warning(
                 "results service unreachable, its sweep will report", status=error.code().name
             )
 
-    def _explain(self, db: Connection, lease: jobs.Lease, refusal: Refusal) -> None:
-        """A damaged copy of a scan that has its report does not take that report away."""
-        earlier = records.latest_analysis(db, lease.scan_id)
-        files = records.scan_files(db, lease.scan_id)
-        if earlier and not earlier.analysis.failure:
-            return
-        if analysis := failed_analysis([self._ledger.files.path(file) for file in files], refusal):
-            self._record(db, lease.scan_id, records.StoredAnalysis(analysis, files))
-
-    def _record(self, db: Connection, scan_id: int, stored: records.StoredAnalysis) -> bool:
-        scan = stored.analysis.scan
-        scan.issuer = records.scan_issuer(db, scan_id) or scan.issuer
-        return record_analysis(db, scan_id, self._ledger.people.of_scan(db, scan_id), stored)
-
-    @cached_property
-    def _ledger(self) -> Ledger:
-        return Ledger(self._settings)
-
-    @cached_property
-    def _models(self) -> Models:
-        active = partial(active_model, self._ledger, self._settings)
-        return Models(active, self._settings.triton_address)
-
     @cached_property
     def _results(self) -> ResultsStub:
-        channel = grpc.insecure_channel(self._settings.results_address, CHANNEL_OPTIONS)
-        return ResultsStub(channel)  # type: ignore[no-untyped-call]
+        return ResultsStub(results_channel(self._settings))  # type: ignore[no-untyped-call]
+
+    @cached_property
+    def _secret(self) -> tuple[str, str]:
+        return SECRET_HEADER, lasting_value(self._ledger, SERVICE_SECRET)
 
 
 def run(assignment: Assignment) -> None:
-    worker, app = Worker(assignment.settings), celery_app(assignment)
+    app, worker = celery_app(assignment), dict[str, Worker]()
+
+    @signals.worker_process_init.connect(weak=False)
+    def start_process(**_: object) -> None:
+        worker["own"] = Worker(assignment)
+        assignment.readiness("worker").keep_up(worker["own"].check)  # Celery will not wait for it
 
     @app.task(name=ANALYSE_TASK)
     def analyse_due() -> None:
         try:
-            worker.analyse_due()
+            worker["own"].work_a_shift()
         except Exception:  # Celery would log the error's text, which may hold patient data
             log.exception("cannot take work")
 
-    @signals.worker_process_init.connect(weak=False)
-    def warm_up(**_: object) -> None:
-        assignment.readiness("worker").keep_up(worker.check)
-
-    # One at a time, as one volume already uses every core. Only prefork keeps time limits.
-    options = "--pool=prefork --concurrency=1 --without-mingle --without-gossip --without-heartbeat"
-    app.worker_main(["--quiet", "worker", "--loglevel=WARNING", *options.split()])
+    signals.setup_logging.connect(lambda **_: None, weak=False)  # we keep our own
+    gc.freeze()  # the processes then share the imported libraries' memory
+    # Only prefork keeps time limits.
+    options = ["--pool=prefork", "--without-mingle", "--without-gossip", "--without-heartbeat"]
+    processes = f"--concurrency={assignment.settings.worker_processes}"
+    app.worker_main(["--quiet", "worker", processes, *options])

@@ -13,6 +13,7 @@ from maculink.inference.card import View
 from maculink.inference.deepgaze import as_view, line_positions_mm
 from maculink.pipeline.analyse import GENERATED_DEVICE
 from maculink.pipeline.folders import find_scans
+from maculink.research.outcomes import HORIZON_MONTHS, MIN_FOLLOW_UP_MONTHS
 from maculink.runtime.errors import Refusal
 from maculink.runtime.table import Row, TableError, read_table
 from maculink.training.deepgaze.cases import Case
@@ -24,8 +25,6 @@ ANSWERS = {
     **dict.fromkeys(["", "?", "censored"], math.nan),
 }
 SOURCES = {"": True, "people": True, "model": False}
-HORIZON_MONTHS = 13
-MIN_FOLLOW_UP_MONTHS = 11  # a yearly visit may come a month early
 MAX_LISTED_FAULTS = 20
 
 
@@ -95,11 +94,13 @@ def _cached(path: Path, view: View, cache: Path) -> Path:
     stored = cache / f"{hashlib.sha256(repr((states, view)).encode()).hexdigest()[:32]}.npz"
     if stored.exists():
         return stored
-    found = find_scans([path])
+    found = find_scans([path], cache)
     if len(found.scans) != 1:
         causes = " ".join(skipped.reason for skipped in found.skipped[:1])
         raise DatasetError(f"It holds {len(found.scans)} OCT volumes, not one. {causes}".strip())
-    volume = read_volume(*found.scans.values())
+    volume = read_volume(found.scans[0])
+    for converted in (f for f, source in found.sources.items() if f != source):
+        converted.unlink()
     with stored.with_suffix(".part").open("wb") as file:
         np.savez(
             file,
