@@ -1,175 +1,188 @@
-"""Times a scan through each interface, in one run, beside the peer if it is installed.
+"""Every speed target in one run, on the same volumes. It writes its tables into docs/speed.md.
 
-    python benchmarks/speed.py [--data SPECTRALIS_SET] [--peer-python PATH]
-
-Without `--data` the clinic scan is a generated eye. docs/speed.md has the method and the figures.
+python -m benchmarks.speed [--peer-python PATH] [--float-graph FILE]
 """
 
 import argparse
-import statistics
-import subprocess
-import sys
+import copy
 import tempfile
-import time
-from collections.abc import Callable
 from contextlib import closing
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-import psutil
-from pydicom import Dataset
-from pydicom.uid import generate_uid
 
+from benchmarks import baselines, wire
+from benchmarks.tables import cpu_s, median_s, peak_memory_mb, publish
 from maculink.demo.eyes import DRUSEN_EYE
-from maculink.demo.opt import as_opt, generated_opt
+from maculink.demo.opt import generated_opt
 from maculink.demo.pacs import StandInPacs
 from maculink.demo.server import Server
 from maculink.dicom.volume import read_volume
-from maculink.documents.page import one_page
-from maculink.documents.pictures import Rgb, bscan_picture
-from maculink.evaluation.datasets import HEIDELBERG_AXIAL_UM, read_bscans
-from maculink.evaluation.volumes import volumes_among
 from maculink.inference.deepgaze import line_positions_mm
 from maculink.inference.models import Models
 from maculink.inference.repository import newest
 from maculink.pipeline.analyse import analyse
-from maculink.pipeline.report import issue
-from maculink.report.assessment import follow
-from maculink.report.course import Course, Visit
-from maculink.report.timeline import Timeline
-from maculink.retina.raster import Eye
+from tests.support.peers import maculink, need_triton
+from tests.support.scans import PACKINGS, real_data, real_opt, renewed, saved
 
-PEER = """
-import importlib.resources, sys, time
-import numpy as np
-from eyeseg.models.utils import load_model, preprocess
-
-network, _ = load_model("2c41ukad", (512, 512, 1))
-inputs = [preprocess(bscan / 255, 512, "spectralis") for bscan in np.load(sys.argv[1])]
-network.predict(inputs[0], verbose=0)
-began = time.perf_counter()
-for one in inputs:
-    network.predict(one, verbose=0)
-print(time.perf_counter() - began)
-"""
-Timings = dict[str, list[float]]
+QUEUE_LENGTH = 120
 
 
-def clinic_scan(data: Path | None) -> Dataset:
-    if not data:
-        return generated_opt(DRUSEN_EYE)
-    volume = volumes_among(read_bscans(data))[1]
-    starts_mm, ends_mm = (volume.fundus_points_mm(end) for end in ("start", "end"))
-    eye = volume.eye or Eye.RIGHT
-    return as_opt(
-        volume.pixels(), eye=eye, axial_um=HEIDELBERG_AXIAL_UM, starts_mm=starts_mm, ends_mm=ends_mm
-    )
+def verdict(is_met):
+    return "met" if is_met else "**not met**"
 
 
-def timed(work: Callable[[], object]) -> float:
-    began = time.perf_counter()
-    work()
-    return time.perf_counter() - began
+class Run:
+    def __init__(self, folder):
+        self.folder, self.rows, self.small = folder, [], real_opt("amd2")
+        self.large = generated_opt(DRUSEN_EYE, shape=(128, 1024, 512))
+        self.path = saved(self.small, folder)
+        self.models, self.volume = Models(partial(newest, None)), read_volume([self.path])
+        self.pytorch_s = baselines.papers_networks_s(len(self.volume.bscans))
 
+    def add(self, measure, seconds, beside="", target=""):
+        self.rows.append(
+            (measure, f"{seconds:.2f}", f"{seconds / self.pytorch_s:.3f}", beside, target)
+        )
 
-def without_a_server(path: Path) -> Timings:
-    models, volume = Models(partial(newest, None)), read_volume([path])
-    model, (analysis, outlines) = models.biomarkers, analyse(volume, models)
-    course, positions_mm = Course(analysis, []), line_positions_mm(volume.raster)
+    def add_ratio(self, measure, seconds, other, other_s, target):
+        beside = f"{other}: {other_s:.2f} s, so {other_s / seconds:.1f} times faster"
+        self.add(
+            measure, seconds, beside, f"{target} times: {verdict(other_s / seconds >= target)}"
+        )
 
-    report = issue(follow(course), course, outlines, [path], "2.25.1").report
-    timeline = Timeline.of(analysis.scan.eye, [Visit(course.day, analysis)], course.record, report)
+    def add_limit(self, measure, seconds, limit_s, beside=""):
+        self.add(measure, seconds, beside, f"{limit_s} s: {verdict(seconds <= limit_s)}")
 
-    def bscan(line: int) -> Rgb:
-        return bscan_picture(volume.bscans[line], analysis, outlines, line)
+    def model_work_s(self, biomarkers, deepgaze):
+        volume = self.volume
 
-    def command(*arguments: str | Path) -> list[float]:
-        line = [sys.executable, "-m", "maculink", *arguments]
-        return [
-            timed(lambda: subprocess.run(line, check=True, capture_output=True)) for _ in range(3)
+        def work():
+            biomarkers.read(volume.bscans, volume.axial_um, volume.lateral_um)
+            deepgaze.read(volume.bscans, volume.axial_um, line_positions_mm(volume.raster))
+
+        work()
+        return median_s(work, 9)
+
+    def time_models(self, peer_python, float_graph):
+        served, gaze = self.models.biomarkers, self.models.deepgaze
+        exact = baselines.on_onnx_runtime(
+            served, float_graph or baselines.without_quantisation(served.version.onnx_path)
+        )
+        whole_s = median_s(lambda: analyse(read_volume([self.path]), self.models), 9)
+        if peer_python:
+            other_s = baselines.peer_s(peer_python, self.small.pixel_array, self.folder)
+            self.add_ratio("The whole analysis", whole_s, "eyesegpy's layers", other_s, 60)
+        self.models_s = self.model_work_s(served, gaze)
+        self.add_ratio(
+            "All model work", self.models_s, "The papers' networks in PyTorch", self.pytorch_s, 15
+        )
+        other_s = self.model_work_s(exact, baselines.on_onnx_runtime(gaze, gaze.version.onnx_path))
+        self.add_ratio(
+            "The same", self.models_s, "Our graphs in float32 on ONNX Runtime", other_s, 3
+        )
+        return exact
+
+    def time_commands(self):
+        command = partial(maculink, check=True)
+        self.add_limit(
+            "`maculink analyze` from a cold start",
+            median_s(lambda: command("analyze", self.path, "--out", self.folder), 5),
+            3,
+        )
+        self.add_limit("`maculink --help`", median_s(lambda: command("--help"), 5), 0.3)
+
+    def time_receiving(self):
+        for size, (ours_s, other_s) in zip(
+            (12, 64), wire.receiving_s([self.small, self.large], self.folder, 15), strict=True
+        ):
+            self.add_ratio(f"Receiving {size} MB durably", ours_s, "Orthanc", other_s, 1.5)
+
+    def time_services(self):
+        packed = [PACKINGS["JPEG 2000"](copy.deepcopy(scan)) for scan in (self.small, self.large)]
+        cases = [
+            ("49 × 496 × 512", self.small, 40, 1.5),
+            ("128 × 1024 × 512", self.large, 20, 4),
+            ("49 × 496 × 512 in JPEG 2000", packed[0], 20, 3),
+            ("128 × 1024 × 512 in JPEG 2000", packed[1], 20, 7),
+            ("490 × 496 × 512", generated_opt(DRUSEN_EYE, shape=(490, 496, 512)), 3, None),
         ]
-
-    return {
-        "Resampling and the biomarkers network, 49 lines": [
-            timed(lambda: model.read(volume.bscans, volume.axial_um, volume.lateral_um))
-            for _ in range(10)
-        ],
-        "DeepGAze, 49 lines": [
-            timed(lambda: models.deepgaze.gaze(volume.bscans, volume.axial_um, positions_mm, {}))
-            for _ in range(10)
-        ],
-        "Drawing the PDF": [timed(lambda: one_page(report, timeline, bscan)) for _ in range(10)],
-        "Writing the SR and the PDF": [
-            timed(lambda: issue(follow(course), course, outlines, [path], "2.25.1"))
-            for _ in range(10)
-        ],
-        "`maculink analyze` from a cold start, 49 lines": command(
-            "analyze", path, "--out", path.parent
-        ),
-        "`maculink --help`": command("--help"),
-    }
-
-
-def through_dicom(scans: dict[str, tuple[Dataset, int]], folder: Path) -> Timings:
-    """From before the association is opened, so the scan's own transfer is included."""
-    timings: Timings = {}
-    with closing(StandInPacs(folder / "pacs")) as pacs, Server(folder, pacs=pacs.address) as server:
-
-        def round_trip(path: Path) -> None:
-            pacs.forget()
-            server.push(path)
-            deadline = time.monotonic() + 120
-            while len(pacs.received) < 2:
-                assert time.monotonic() < deadline, server.log_path.read_text()
-                time.sleep(0.005)
-
-        for name, (scan, repeats) in scans.items():
-            for _ in range(repeats):
-                scan.SOPInstanceUID = scan.SeriesInstanceUID = generate_uid()
-                scan.save_as(folder / "push.dcm", enforce_file_format=True)
-                seconds = timed(lambda: round_trip(folder / "push.dcm"))
-                timings.setdefault(f"C-STORE to SR and PDF stored, {name}", []).append(seconds)
-            print(f"Peak memory in MB after {name}: {peak_memory_mb(server)}")
-    return timings
-
-
-def peak_memory_mb(server: Server) -> dict[str, int]:
-    peaks: dict[str, int] = {}
-    root = psutil.Process(server.process.pid)
-    for process in (root, *root.children(recursive=True)):
-        name = process.cmdline()[-1] if "maculink" in process.cmdline() else process.name()
-        status = Path(f"/proc/{process.pid}/status").read_text()
-        peaks[name] = max(peaks.get(name, 0), int(status.split("VmHWM:")[1].split()[0]) // 1024)
-    return peaks
+        memory = []
+        with (
+            closing(StandInPacs(self.folder / "pacs")) as pacs,
+            Server(self.folder, pacs=pacs.address) as server,
+        ):
+            paths, before = wire.copies(self.small, self.folder, QUEUE_LENGTH), cpu_s(server)
+            hourly = wire.scans_an_hour(server, pacs, paths)
+            cost = {
+                name: f"{(spent - before[name]) / len(paths):.2f}"
+                for name, spent in cpu_s(server).items()
+            }
+            beside = (
+                f"{hourly:,.0f} an hour, {hourly * self.models_s / 36:.0f}% of the models' own rate"
+            )
+            self.add(
+                "Each scan of a full queue",
+                3600 / hourly,
+                beside,
+                f"5,000: {verdict(hourly >= 5000)}",
+            )
+            memory.append(("Peak MB, 49 lines", *peak_memory_mb(server).values()))
+            for name, scan, runs, limit_s in cases:
+                own = renewed(scan)
+                own.PatientID = name[
+                    :3
+                ].strip()  # each is a repeat of that day, which the report must weigh
+                seconds = [
+                    wire.last_byte_to_stored_s(
+                        server, pacs, saved(renewed(own), self.folder, "push.dcm")
+                    )
+                    for _ in range(runs)
+                ]
+                measure, beside = (
+                    f"Last byte to SR and PDF stored, {name}",
+                    f"Median {np.median(seconds):.2f} s of {runs}",
+                )
+                slow_s = np.percentile(seconds, 95)
+                self.add_limit(measure, slow_s, limit_s, beside) if limit_s else self.add(
+                    measure, slow_s, beside
+                )
+                if name in {cases[1][0], cases[-1][0]}:
+                    memory.append((f"Peak MB, {name[:3]} lines", *peak_memory_mb(server).values()))
+        publish("cost", ["", *cost], [("Core-seconds for 49 lines", *cost.values()), *memory])
 
 
-def main() -> None:
+def publish_accuracy(served, exact):
+    rows = []
+    for unit, changes in zip(
+        ("points of F1 or Dice", "µm of error"),
+        baselines.accuracy_changes(served, exact, real_data()),
+        strict=True,
+    ):
+        beyond = ", ".join(
+            f"`{name}` {change:+.1f}" for name, change in sorted(changes.items()) if abs(change) > 1
+        )
+        rows.append(
+            (unit, len(changes), f"{np.mean(list(changes.values())):+.2f}", beyond or "none")
+        )
+    publish("accuracy", ["Served less float32, in", "Figures", "Mean", "Beyond 1"], rows)
+
+
+def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path)
     parser.add_argument("--peer-python", type=Path, help="of an environment with eyesegpy")
+    parser.add_argument("--float-graph", type=Path, help="the float32.onnx that training left")
     arguments = parser.parse_args()
-    clinic = clinic_scan(arguments.data)
-    scans = {
-        "49 × 496 × 512": (clinic, 20),
-        "128 × 1024 × 512": (generated_opt(DRUSEN_EYE, shape=(128, 1024, 512)), 5),
-        "490 × 496 × 512": (generated_opt(DRUSEN_EYE, shape=(490, 496, 512)), 3),
-    }
+    need_triton()
     with tempfile.TemporaryDirectory() as scratch:
-        folder, peer_s = Path(scratch), None
-        clinic.save_as(folder / "clinic.dcm", enforce_file_format=True)
-        timings = through_dicom(scans, folder) | without_a_server(folder / "clinic.dcm")
-        if arguments.peer_python:
-            np.save(folder / "clinic.npy", clinic.pixel_array)
-            line = [arguments.peer_python, "-c", PEER, folder / "clinic.npy"]
-            peer_s = float(subprocess.run(line, check=True, capture_output=True).stdout.split()[-1])
-            timings["eyesegpy's layers alone, 49 lines"] = [peer_s]
-    print("\n| Measure | Runs | Median, s | Slowest, s | Times faster than the peer |")
-    print("|---|---|---|---|---|")
-    for name, seconds in timings.items():
-        median_s = statistics.median(seconds)
-        ratio = f"{peer_s / median_s:.0f}" if peer_s and " 49 " in name else ""
-        print(f"| {name} | {len(seconds)} | {median_s:.2f} | {max(seconds):.2f} | {ratio} |")
+        run = Run(Path(scratch))
+        exact = run.time_models(arguments.peer_python, arguments.float_graph)
+        run.time_services()
+        run.time_receiving()
+        run.time_commands()
+    publish("targets", ["Measure", "Seconds", "Share of PyTorch's", "Beside", "Target"], run.rows)
+    publish_accuracy(run.models.biomarkers, exact)
 
 
 if __name__ == "__main__":

@@ -158,12 +158,18 @@ def orthanc(folder, dicom_port, maculink_port, *, routes=True):
         "DicomCheckModalityHost": True,
         "DicomModalities": {"ai": ["MACULINK", "127.0.0.1", maculink_port]},
         "StableAge": 1,
+        "MaximumPduLength": 131072,  # its largest
         "LuaScripts": ["route.lua"] * routes,
         "Plugins": ["/usr/share/orthanc/plugins/libOrthancDicomWeb.so"],
     }
     (folder / "orthanc.json").write_text(json.dumps(configuration))
     with (
-        daemon([program("Orthanc"), "orthanc.json"], http_port, cwd=folder),
+        daemon(
+            [program("Orthanc"), "orthanc.json"],
+            http_port,
+            cwd=folder,
+            env=os.environ | {"TCP_NODELAY": "1"},
+        ),
         httpx2.Client(
             base_url=f"http://127.0.0.1:{http_port}", trust_env=False, timeout=30
         ) as client,

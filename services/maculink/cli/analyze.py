@@ -2,7 +2,7 @@
 
 import json
 import sys
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -21,16 +21,23 @@ def analyze(
     models_dir: ModelsDir = None,
 ) -> None:
     """Analyse scans without a server. Exits with 1 if any could not be analysed."""
-    from maculink.cli.display import show_report
+    from concurrent.futures import ThreadPoolExecutor
+
     from maculink.inference.models import Models
     from maculink.inference.repository import newest
+
+    settings = start(config, models_dir=models_dir)
+    out.mkdir(parents=True, exist_ok=True)
+    # The models compile while the rest is imported, and the files are looked through.
+    models = (
+        ThreadPoolExecutor(1).submit(Models, partial(newest, settings.models_dir), settings).result
+    )
+
+    from maculink.cli.display import show_report
     from maculink.pipeline.files import Skipped
     from maculink.pipeline.folders import report_on_files
     from maculink.report.as_json import report_as_json
 
-    settings = start(config, models_dir=models_dir)
-    out.mkdir(parents=True, exist_ok=True)
-    models = cache(partial(Models, partial(newest, settings.models_dir), settings))
     reports, skipped = [], []
     for outcome in report_on_files(paths, models, out, settings.skip_words):
         if isinstance(outcome, Skipped):

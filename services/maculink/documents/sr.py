@@ -1,5 +1,6 @@
 """A report as a TID 1500 measurement report in a Comprehensive SR."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from datetime import UTC
 from typing import Any, cast
@@ -158,6 +159,7 @@ def _parameter(name: Code, value: float, unit: Unit) -> sr.ContentItem:
     return sr.NumContentItem(_concept(name), value, _unit(unit), relationship_type="INFERRED FROM")
 
 
+@functools.cache
 def _unit(unit: Unit) -> sr.CodedConcept:
     return sr.CodedConcept(
         unit.ucum, "UCUM", {"1": "no units"}.get(unit.ucum, unit.ucum.strip("{}"))
@@ -189,5 +191,6 @@ def _attach(parent: sr.ContentItem, child: sr.ContentItem) -> None:
     parent.ContentSequence = sr.ContentSequence([*parent.get("ContentSequence", []), child])
 
 
+@functools.cache
 def _concept(code: Code) -> sr.CodedConcept:
     return sr.CodedConcept(*code)

@@ -1,6 +1,7 @@
 """What every served model does alike: it runs on Triton or in-process, in batches."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import cv2
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 from maculink.inference.repository import ModelUnusable, ModelVersion
 from maculink.runtime.settings import Settings
 
-MAX_BATCH = 64  # config.pbtxt's max_batch_size: Triton refuses more
+BATCH = 14  # Triton refuses more than config.pbtxt's max_batch_size
 Tensors = dict[str, NDArray[Any]]
 Run = Callable[[Tensors], Tensors]
 
@@ -35,10 +36,10 @@ class ServedModel:
             self._run = Runner(version.onnx_path, items_per_request).run
 
     def run(self, count: int, inputs_of: Callable[[slice], Tensors]) -> Tensors:
-        """The inputs are made batch by batch, so a large volume is not in memory twice."""
-        batches = [
-            self._run(inputs_of(slice(at, at + MAX_BATCH))) for at in range(0, count, MAX_BATCH)
-        ]
+        """One batch is made while another runs, and a large volume is not in memory twice."""
+        spans = (slice(at, at + BATCH) for at in range(0, count, BATCH))
+        with ThreadPoolExecutor(2) as pool:
+            batches = list(pool.map(lambda span: self._run(inputs_of(span)), spans))
         return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
 
     def require_known_answer(self, is_right: bool) -> None:

@@ -36,6 +36,7 @@ def export(
     path: Path,
     *,
     quantise: bool = True,
+    float_copy: Path | None = None,
 ) -> str:
     """Returns the precision: int8, unless the network does not survive that.
 
@@ -62,6 +63,8 @@ def export(
     with tempfile.TemporaryDirectory() as scratch:
         unquantised = Path(scratch, "float.onnx")
         _export_float(served, samples[0], list(exact[0]), unquantised)
+        if float_copy:
+            shutil.copyfile(unquantised, float_copy)
         if quantise:
             _quantise(unquantised, samples, path)
             if is_faithful():

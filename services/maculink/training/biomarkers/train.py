@@ -60,7 +60,9 @@ def train(directory: Path, out: Path, task: Task) -> ModelVersion:
     draft = new_draft(out, BIOMARKERS, (b.patient_id for b in split[Side.TRAIN] + split[Side.TUNE]))
     sample = examples[:: max(len(examples) // CALIBRATION_IMAGES, 1)]
     inputs = [{"bscans": example.image[None]} for example in sample]
-    precision = export(ServedNetwork(network), inputs, TOLERANCES, draft.onnx_path)
+    precision = export(
+        ServedNetwork(network), inputs, TOLERANCES, draft.onnx_path, float_copy=out / "float32.onnx"
+    )
     card = scored_card(draft, split, task.recipe, precision, with_biomarkers=task.with_biomarkers)
     return publish(draft, card)
 
