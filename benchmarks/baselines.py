@@ -17,7 +17,7 @@ from maculink.evaluation.layers import score_layers
 from maculink.evaluation.split import unseen_by
 
 PEER = """
-import sys, time
+import importlib.resources, sys, time  # the peer uses the first without importing it
 import numpy as np
 from eyeseg.models.utils import load_model, preprocess
 network, _ = load_model("2c41ukad", (512, 512, 1))

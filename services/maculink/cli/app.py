@@ -1,6 +1,5 @@
 """The `maculink` command."""
 
-import gc
 import sys
 from collections.abc import Callable
 from typing import Annotated
@@ -57,7 +56,6 @@ def options(
 
 
 def main() -> None:
-    gc.set_threshold(50_000, 20, 20)  # at the usual 700, collecting is a tenth of every start
     try:
         app(prog_name="maculink")
     except (MaculinkError, OSError) as error:
