@@ -150,6 +150,7 @@ class Run:
                 )
                 if name in {cases[1][0], cases[-1][0]}:
                     memory.append((f"Peak MB, {name[:3]} lines", *peak_memory_mb(server).values()))
+            assert "restarting" not in server.log_path.read_text()
         publish("cost", ["", *cost], [("Core-seconds for 49 lines", *cost.values()), *memory])
 
 

@@ -48,11 +48,11 @@ def peak_memory_mb(server):
     for name, process in processes_of(server):
         peak_kb = int(Path(f"/proc/{process.pid}/status").read_text().split("VmHWM:")[1].split()[0])
         peaks[name] = max(peaks.get(name, 0), peak_kb // 1024)
-    return peaks
+    return dict(sorted(peaks.items()))
 
 
 def cpu_s(server):
     spent = {}
     for name, process in processes_of(server):
         spent[name] = spent.get(name, 0) + sum(process.cpu_times()[:2])
-    return spent
+    return dict(sorted(spent.items()))

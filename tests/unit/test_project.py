@@ -42,7 +42,9 @@ def test_the_manual_lists_every_metric_and_criterion_and_the_syntaxes_in_their_o
     source = "".join(path.read_text() for path in REPOSITORY.glob("services/maculink/*/metrics.py"))
     metrics = re.findall(r'(?:"maculink_|_gauges?\(\s*")(\w+)"', source)
     assert len(metrics) > 20
-    assert [name for name in metrics if not re.search(f"`{name}(_total)?`", manual("operations"))] == []
+    assert [
+        name for name in metrics if not re.search(f"`{name}(_total)?`", manual("operations"))
+    ] == []
     assert [name for name in READINGS if f"`{name}`" not in manual("archive")] == []
     assert re.findall(r"`(1\.2\.840\.10008\.1\.2[.\d]*)`", manual("dicom")) == list(LOSSLESS)
 

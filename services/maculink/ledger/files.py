@@ -6,7 +6,7 @@ import shutil
 import tempfile
 import time
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 from maculink.runtime.digests import file_digest
@@ -42,11 +42,17 @@ class FileStore:
 
     def move_in(self, incoming: Path) -> str:
         """Returns the file's name once it would survive a loss of power."""
-        with ThreadPoolExecutor(1) as disk:
-            syncing, name = disk.submit(sync, incoming), file_digest(incoming)
-            syncing.result()
-        self._place(incoming, self._whole(name))
-        return name
+        with self.moving_in(incoming) as name:
+            return name.result()
+
+    @contextlib.contextmanager
+    def moving_in(self, incoming: Path) -> Iterator[Future[str]]:
+        """The same, for a caller that reads the file while it is being hashed and synced."""
+        with ThreadPoolExecutor(2) as pool:
+            syncing, name = pool.submit(sync, incoming), pool.submit(file_digest, incoming)
+            yield name
+        syncing.result()
+        self._place(incoming, self._whole(name.result()))
 
     def write(self, content: bytes) -> str:
         return self.move_in(self._staged(content))

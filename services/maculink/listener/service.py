@@ -1,6 +1,7 @@
 """Answers success only once an instance is on disk and in the ledger."""
 
 import gc
+import sys
 import tempfile
 
 import structlog
@@ -37,6 +38,7 @@ def run(assignment: Assignment) -> None:
     receiver = Receiver(
         settings.ae_title, address, store, admits, server_context(settings, "dicom")
     )
+    sys.setswitchinterval(0.001)  # each answer passes through two threads that poll
     gc.freeze()  # or each full collection walks every imported library, while a sender waits
     assignment.readiness("listener").keep_up(ledger.check)
     stopping.wait()

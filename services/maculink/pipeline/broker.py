@@ -26,9 +26,11 @@ def celery_app(assignment: Assignment) -> Celery:
             "data_folder_out": str(folder),
             # New at each start: kombu never recovers from a half-written table in it.
             "control_folder": str(assignment.run_dir / "broker"),
-            "polling_interval": 0.02,
+            "polling_interval": 0.01,
         }
-    app = Celery("maculink", broker=settings.broker_url or "filesystem://")
+    app = Celery("maculink", broker=settings.broker_url or "filesystem://localhost")
+    if not settings.broker_url:
+        app.conf.broker_transport = "maculink.pipeline.file_transport:Transport"
     app.conf.update(
         broker_transport_options=options,
         broker_connection_max_retries=None,

@@ -65,11 +65,12 @@ class Intake:
         try:
             with STAGE_SECONDS.labels("ingest").time():
                 self.require_room()
-                try:
-                    instance = describe(incoming, issuer)
-                except ScanRejected:
-                    instance = announced
-                receipt, scan_id = self.record(instance, self.ledger.files.move_in(incoming))
+                with self.ledger.files.moving_in(incoming) as file:
+                    try:
+                        instance = describe(incoming, issuer)
+                    except ScanRejected:
+                        instance = announced
+                receipt, scan_id = self.record(instance, file.result())
             log.info("received", kind=receipt.value, scan=scan_id)
         except Exception as error:
             is_ours = isinstance(error, MaculinkError)

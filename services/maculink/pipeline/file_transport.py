@@ -1,0 +1,30 @@
+"""Kombu's filesystem transport, on which a half-written message does not end the worker."""
+
+import tempfile
+import time
+import uuid
+from pathlib import Path
+from queue import Empty
+from typing import Any
+
+from kombu.transport import filesystem
+from kombu.utils.json import dumps
+
+
+class Channel(filesystem.Channel):
+    def _put(self, queue: str, message: Any, **_: Any) -> None:
+        """The stock one writes in place, where a reader can take the file while it is empty."""
+        folder = Path(self.data_folder_out)
+        with tempfile.NamedTemporaryFile("w", dir=folder, delete=False) as file:
+            file.write(dumps(message))
+        Path(file.name).replace(folder / f"{time.time_ns()}_{uuid.uuid4()}.{queue}.msg")
+
+    def _get(self, queue: str, timeout: float | None = None) -> Any:
+        try:
+            return super()._get(queue)
+        except ValueError:  # after a loss of power
+            raise Empty from None
+
+
+class Transport(filesystem.Transport):
+    Channel = Channel
