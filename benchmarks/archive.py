@@ -84,7 +84,7 @@ def enlarge(server, folder, first, count):
                 tables.jobs,
             )
         )
-        numbers = range(FIRST_NUMBER + first, FIRST_NUMBER + count)
+        numbers = range(FIRST_NUMBER + 2 * first, FIRST_NUMBER + first + count)  # past the clinic's
         people = numbers[::SCANS_EACH]
         today = date.today()
         rows = {
@@ -146,8 +146,8 @@ def commands(folder):
                 "outcomes --out outcomes",
                 "jobs A2000",
                 "jobs --failed",
-                f"jobs --withdraw {count}",
-                f"erase P{count - 400} --yes",
+                f"jobs --withdraw {first + count}",
+                f"erase P{first + count - 400} --yes",
                 "sending status",
                 "models list",
                 "check",

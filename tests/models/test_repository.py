@@ -5,6 +5,8 @@ import pytest
 from maculink.inference.biomarkers import BiomarkerModel
 from maculink.inference.deepgaze import DeepGaze
 from maculink.inference.repository import BIOMARKERS, GA_PROGRESSION, ModelUnusable, install, newest
+from maculink.pipeline.installation import prepare
+from maculink.pipeline.model_versions import ActiveModels, install_checked, previous, promote
 
 
 @pytest.fixture
@@ -45,3 +47,26 @@ def test_a_repository_with_one_model_is_completed_from_the_shipped_one(models, c
     assert newest(copy.repository, GA_PROGRESSION) == models.deepgaze.version
     with pytest.raises(ModelUnusable, match="no version of any model"):
         newest(tmp_path / "mistyped", GA_PROGRESSION)
+
+
+def test_a_restart_undoes_no_roll_back_and_a_wrong_model_is_not_installed(clinic, tmp_path):
+    def retrained(**changes):
+        folder = tmp_path / str(changes)
+        version = install(newest(None, "ga_progression"), folder)
+        version.card_path.write_text(
+            json.dumps(json.loads(version.card_path.read_text()) | changes)
+        )
+        return version
+
+    def after_a_start(**settings):
+        prepare(clinic.settings.model_copy(update=settings))
+        return ActiveModels(clinic.ledger, clinic.settings).lineup().active["ga_progression"].number
+
+    offered = retrained(trained_on="2030-01-01").repository
+    assert after_a_start(models_dir=offered) == 2
+    with clinic.ledger.transaction() as db:
+        promote(db, previous(db, clinic.settings, "ga_progression"))
+    assert after_a_start(models_dir=offered) == 1
+    with pytest.raises(ModelUnusable, match="wrong answer"):
+        install_checked(clinic.ledger, clinic.settings, retrained(known_answer=[9] * 8))
+    assert newest(clinic.settings.served_models_dir, "ga_progression").number == 2

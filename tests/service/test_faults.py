@@ -1,12 +1,14 @@
 """Every acknowledged scan ends with exactly one report, whatever dies on the way."""
 
 import contextlib
+import os
+from pathlib import Path
 
 import psutil
 import pytest
 
 from maculink.demo.server import Server
-from tests.support.faults import Storm, faulty_studies
+from tests.support.faults import Storm, faulty_studies, service
 from tests.support.peers import need_triton, wait_for
 from tests.support.scans import renewed, saved
 
@@ -37,6 +39,21 @@ def test_with_everything_killed_or_frozen_once_each_scan_has_one_report(
     assert len(studies) == len(storm.done) == 12
     assert faulty_studies(tmp_path / "pacs", studies) == {}
     assert (storm.server.data_dir / "broker").exists() != is_distributed
+
+
+def test_a_frozen_service_is_replaced(tmp_path):
+    server = Server(tmp_path)
+    server.start("listener")
+    try:
+        server.wait_until(lambda: server.get("/readyz")[0] == 200, "become ready")
+        (frozen := service(server, "listener")).suspend()
+        run_dir = Path(frozen.environ()["PROMETHEUS_MULTIPROC_DIR"])
+        for sign_of_life in run_dir.glob("listener.*"):  # as it would be after a minute
+            os.utime(sign_of_life, (0, 0))
+        wait_for(lambda: not living([frozen]))
+        server.wait_until(lambda: server.get("/readyz")[0] == 200, "recover")
+    finally:
+        server.stop()
 
 
 def test_killing_or_stopping_serve_leaves_no_process_and_loses_nothing(pacs, scan, tmp_path):

@@ -12,9 +12,11 @@ from alembic.config import Config
 from alembic.migration import MigrationContext
 from pydicom.uid import OphthalmicTomographyImageStorage
 from sqlalchemy import MetaData, select, update
+from sqlalchemy.exc import DBAPIError
 
 from maculink.dicom.instances import Instance
 from maculink.ledger import arrivals, jobs, listings, records, tables
+from maculink.ledger.arrivals import Purpose
 from maculink.ledger.jobs import LeaseLost, Stage
 from maculink.ledger.ledger import Ledger
 from maculink.pipeline.ingest import Intake, Receipt
@@ -103,6 +105,41 @@ def test_a_fault_uses_up_tries_but_an_outage_does_not(ledger, error, ending):
         assert JobTaker(ledger, {Stage.ANALYSE: broken}).take_next()
     (job,) = rows(ledger, tables.jobs)
     assert (job.state, job.reason) == ending
+
+
+def test_a_job_whose_process_keeps_dying_is_parked(ledger):
+    queue(ledger)
+    for _ in range(MAX_TRIES):
+        assert claim(ledger, lease_s=-1)
+    assert JobTaker(ledger, {Stage.ANALYSE: pytest.fail}).take_next() is jobs.State.FAILED
+
+
+def test_an_outage_of_the_ledger_itself_uses_up_no_try(ledger):
+    def rename(old, new):
+        with ledger.transaction() as db:
+            db.exec_driver_sql(f"ALTER TABLE {old} RENAME TO {new}")
+
+    def interrupted(lease):
+        rename("jobs", "away")
+        with ledger.transaction() as db:
+            jobs.end(db, lease)
+
+    queue(ledger)
+    taker = JobTaker(ledger, {Stage.ANALYSE: interrupted})
+    taker.take_next()
+    with pytest.raises(DBAPIError):
+        taker.take_next()
+    rename("away", "jobs")
+    taker.take_next(scan_id=0)
+    assert [job.tries for job in rows(ledger, tables.jobs)] == [0]
+
+
+def test_the_clinics_scans_go_first_however_long_the_others_have_waited(ledger):
+    with ledger.transaction() as db:
+        for purpose in reversed(Purpose):
+            scan_id = arrivals.lock_or_add_scan(db, purpose.name, purpose=purpose).id
+            jobs.enqueue(db, Stage.ANALYSE, scan_id, delay_s=-100 * purpose)
+    assert [claim(ledger).priority for _ in Purpose] == list(Purpose)
 
 
 def test_a_whole_volume_is_due_at_once_and_a_repeat_starts_nothing(ledger, scan):
