@@ -18,7 +18,7 @@ from maculink.retina.raster import Eye
 from maculink.runtime.table import write_table
 from tests.support.browser import chromium
 from tests.support.peers import maculink, wait_for
-from tests.support.scans import atrophic, frames, renewed, saved
+from tests.support.scans import PACKINGS, atrophic, frames, renewed, saved
 
 FORMULA = "=1+1<img src=x>"
 AS_OF = "--as-of", "2024-06-01"
@@ -57,6 +57,7 @@ def archive(tmp_path_factory):
     saved(frames(scans[0], range(10)), files)
     saved(frames(scans[0], range(10, 25)), files)
     shutil.copy(paths[0], files / "copy of a scan")
+    saved(PACKINGS["JPEG-LS"](scans[4]), files, "the same, compressed")
     saved(renewed(scans[0], SOPClassUID=uid.OphthalmicPhotography8BitImageStorage), files)
     saved(renewed(scans[0], ProtocolName="Optic Disc Cube"), files)
     (files / "cut.dcm").write_bytes(saved(renewed(scans[3]), folder).read_bytes()[:900_000])
@@ -138,7 +139,7 @@ def test_a_killed_run_resumes_and_the_shortlist_is_exact(archive):
         ["atrophy_area_mm2", "largest_lesion_mm2"],
     )
     assert failed["injected"] == ["neovascular_study_eye", "injections_study_eye"]
-    assert [funnel[key] for key in ("found", "unreadable", "skipped", "analysed")] == [19, 2, 4, 13]
+    assert [funnel[key] for key in ("found", "unreadable", "skipped", "analysed")] == [20, 2, 5, 13]
     assert funnel["found"] == len(list((archive / "archive").iterdir()))
     assert funnel["eyes"] == {"found": 11, "opted_out": 1, "pass": 2, "unknown": 1, "fail": 7}
     assert funnel["criteria"] == rows[0]["criteria"]
@@ -166,7 +167,7 @@ def test_a_pseudonymised_export_names_nobody_and_follows_the_folder(archive):
     (archive / "archive/01.dcm").unlink()
     rows, funnel = screened(archive, "hidden", "--pseudonymise")
     everything = "".join(path.read_text() for path in (archive / "hidden").iterdir())
-    assert (funnel["found"], funnel["eyes"]["pass"]) == (17, 1), "the copy stands in for the first"
+    assert (funnel["found"], funnel["eyes"]["pass"]) == (18, 1), "the copy stands in for the first"
     assert not any(
         mark in everything for mark in ("no record", "wet fellow", "MACULINK", "2024-03-01", ".dcm")
     )

@@ -115,6 +115,14 @@ def test_a_frame_larger_than_its_header_says_is_not_decoded(small, tmp_path, pac
         read_volume([saved(small, tmp_path)])
 
 
+@pytest.mark.parametrize("packing", PACKINGS)
+def test_a_file_that_lacks_its_end_is_never_read(small, tmp_path, packing):
+    path = saved(PACKINGS[packing](small), tmp_path)
+    path.write_bytes(path.read_bytes()[:-200])
+    with pytest.raises(ScanRejected, match="truncated"):
+        read_volume([path])
+
+
 def test_a_deflated_bomb_and_an_endless_header_are_refused(small, tmp_path, monkeypatch):
     monkeypatch.setattr(attributes, "MAX_INFLATED_BYTES", 50_000)
     with pytest.raises(ScanTooLarge, match="deflated"):

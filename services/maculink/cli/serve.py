@@ -13,6 +13,7 @@ from maculink.runtime.errors import MaculinkError
 
 RESULTS_ADDRESS_WHEN_ALONE = "127.0.0.1:50051"
 MLLP_PORT_WHEN_ALONE = 2575
+MAX_SOCKET_FOLDER_LENGTH = 70  # a socket's whole path can have about 100 characters
 
 
 class Service(StrEnum):
@@ -55,7 +56,8 @@ def serve(
         elif not service:
             services.remove(Service.EHR)
     # Only this user can open the folder, and so the sockets in it.
-    with tempfile.TemporaryDirectory(prefix="maculink-") as run_dir:
+    parent = None if len(tempfile.gettempdir()) < MAX_SOCKET_FOLDER_LENGTH else "/tmp"
+    with tempfile.TemporaryDirectory(prefix="maculink-", dir=parent) as run_dir:
         if not settings.results_address:
             internal["results_address"] = (
                 RESULTS_ADDRESS_WHEN_ALONE if service else f"unix:{run_dir}/results"

@@ -28,7 +28,8 @@ class Server:
     """It inherits no setting but `triton_dir`, so it cannot touch a real ledger or PACS."""
 
     def __init__(self, folder: Path, **settings: object) -> None:
-        own = {"data_dir": folder / "data", "port": free_port(), "web_port": free_port()} | settings
+        own = {"data_dir": folder / "data", "port": free_port(), "web_port": free_port()}
+        own |= {"min_free_gb": 0.2} | settings
         self.port, self.web_port = int(str(own["port"])), int(str(own["web_port"]))
         self.data_dir, self.log_path = Path(str(own["data_dir"])), folder / "serve.log"
         self._settings = own

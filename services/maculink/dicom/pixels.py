@@ -1,6 +1,7 @@
 """Decodes an instance's frames, none of which may be larger than its header says."""
 
 import contextlib
+import mmap
 import os
 import struct
 from collections.abc import Callable, Iterator
@@ -42,7 +43,7 @@ LOSSLESS = (
     uid.ExplicitVRBigEndian,
 )
 ALWAYS_LOSSY = (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit, uid.JPEGLSNearLossless)
-JPEG_2000_START, END_OF_IMAGE = b"\xff\x4f\xff\x51", b"\xff\xd9"
+JPEG_START, JPEG_2000_START, END_OF_IMAGE = b"\xff\xd8", b"\xff\x4f\xff\x51", b"\xff\xd9"
 FRAMES_AT_ONCE = 16
 
 
@@ -77,10 +78,15 @@ def _codec(syntax: uid.UID | None) -> Codec | None:
 
 def _decompressed(path: Path, header: Dataset, codec: Codec, wanted: range) -> Iterator[Frame]:
     """The codecs release the interpreter's lock, so every core takes a share."""
-    with path.open("rb") as file, ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool:
+    with (
+        path.open("rb") as file,
+        # Unlike a file, it allocates no more than it has, whatever length a fragment claims.
+        mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content,
+        ThreadPoolExecutor(min(os.cpu_count() or 1, 8)) as pool,
+    ):
         dcmread(file, defer_size=0, stop_before_pixels=True)
-        file.seek(12, os.SEEK_CUR)  # Pixel Data's tag, representation and length
-        streams = generate_frames(file, number_of_frames=frame_count(header))
+        content.seek(file.tell() + 12)  # past Pixel Data's tag, representation and length
+        streams = generate_frames(content, number_of_frames=frame_count(header))  # type: ignore[arg-type]
         streams = islice(streams, wanted.start, wanted.stop)
         while some := list(islice(streams, FRAMES_AT_ONCE)):
             for frame in pool.map(lambda stream: codec(stream, header), some):
@@ -103,8 +109,6 @@ def _jpeg(stream: bytes, header: Dataset, name: str) -> Frame:
     """Given a buffer, the decoder refuses a stream that would not fit it."""
     decode, shape = getattr(imagecodecs, name), (header.Rows, header.Columns)
     with _unless_scrambled(stream):
-        if END_OF_IMAGE not in stream[-16:]:  # libjpeg would fill the rest with grey
-            raise ValueError("it is truncated")
         # A stream's precision need not be that of the bits allocated.
         room = bytearray(shape[0] * shape[1] * header.BitsAllocated // 8)
         return np.asarray(decode(stream, out=room))
@@ -119,11 +123,12 @@ def _run_lengths(stream: bytes, header: Dataset) -> Frame:
 
 @contextlib.contextmanager
 def _unless_scrambled(stream: bytes) -> Iterator[None]:
+    is_cut = END_OF_IMAGE not in stream.rstrip(b"\0")[-16:]
+    if is_cut and stream.startswith((JPEG_2000_START, JPEG_START)):  # a decoder would fill it up
+        raise UnreadableScan(DAMAGED)
     try:
         yield
     except (ValueError, RuntimeError, struct.error) as error:
-        if stream.startswith((JPEG_2000_START, b"\xff\xd8")) and END_OF_IMAGE not in stream[-16:]:
-            raise UnreadableScan(DAMAGED) from error
         raise VendorPrivate(
             f"The compressed pixels are scrambled or damaged. {ASK_THE_VENDOR}"
         ) from error

@@ -106,9 +106,9 @@ def _mirror(name: str, source: FileStore, target: FileStore) -> bool:
     """The whole file, or else its header. False if there is neither."""
     (whole, header), (whole_copy, header_copy) = source.places(name), target.places(name)
     try:
-        if whole.is_symlink():
-            target.link(whole.readlink())
-        elif not (whole.exists() and whole_copy.exists()):
+        if whole.is_symlink() and not whole_copy.exists():
+            return target.link(whole.readlink()) == name
+        if not (whole.exists() and whole_copy.exists()):
             staged = Path(shutil.copyfile(whole, target.incoming / name))
             if (found := target.move_in(staged)) != name:
                 target.delete(found)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, delete, insert, select
 
-from maculink.ledger.jobs import Stage, State
+from maculink.ledger.jobs import Stage, State, where
 from maculink.ledger.tables import finds, instances, jobs, scans, summaries
 
 UNREADABLE_REASONS = {"unreadable", "vendor_private", "keeps_failing"}
@@ -18,6 +18,10 @@ class Outcome(StrEnum):
     ANALYSED = auto()
     UNREADABLE = auto()
     SKIPPED = auto()
+
+
+Fate = tuple[Outcome, str]  # with the reason
+NOT_A_SCAN: Fate = Outcome.SKIPPED, "not_tomography"
 
 
 class Find(NamedTuple):
@@ -59,35 +63,37 @@ def forget(db: Connection, path: Path) -> None:
 
 
 def everything(db: Connection) -> Sequence[Any]:
-    """A scan that was divided has moved its instances, so their rows name the current one."""
+    """With the scan that its instance is in now, since a scan can have been divided."""
     query = select(finds, instances.c.scan_id.label("current_scan_id"))
     return db.execute(query.outerjoin(instances, instances.c.file == finds.c.file)).all()
 
 
 def fates(db: Connection) -> Iterator[tuple[str, Outcome, str]]:
     """Every file that was found or received: its path if it had one, its outcome and the reason."""
-    analysed = set(db.scalars(select(summaries.c.scan_id)))
-    withdrawn = set(db.scalars(select(scans.c.id).where(scans.c.removal != "")))
-    ended = select(jobs.c.scan_id, jobs.c.reason).where(
-        jobs.c.stage == Stage.ANALYSE, jobs.c.state.in_([State.FAILED, State.SKIPPED, State.HELD])
-    )
-    reasons = {job.scan_id: job.reason for job in db.execute(ended)}
+    stored, by_path = _fates_of_instances(db), dict[bytes, Fate]()
+    found = db.execute(select(finds.c.path, finds.c.outcome, finds.c.reason, finds.c.file)).all()
+    for path, outcome, reason, file in found:
+        fate = stored.pop(file, NOT_A_SCAN) if file else (Outcome(outcome), reason)
+        if fate[0] is Outcome.ANALYSED or path not in by_path:  # of an export, any series will do
+            by_path[path] = fate
+    yield from ((os.fsdecode(path), *fate) for path, fate in by_path.items())
+    yield from (("", *fate) for fate in stored.values())
 
-    def fate(scan_id: int | None) -> tuple[Outcome, str]:
-        if scan_id in analysed:
-            return Outcome.ANALYSED, ""
-        reason = "withdrawn" if scan_id in withdrawn else reasons.get(scan_id, "waiting")
+
+def _fates_of_instances(db: Connection) -> dict[str, Fate]:
+    by_scan: dict[int | None, Fate] = {None: NOT_A_SCAN}
+    stopped = where(stage=Stage.ANALYSE, state=[State.FAILED, State.SKIPPED, State.HELD])
+    for scan_id, reason in db.execute(select(jobs.c.scan_id, jobs.c.reason).where(stopped)):
         is_unreadable = reason in UNREADABLE_REASONS
-        return Outcome.UNREADABLE if is_unreadable else Outcome.SKIPPED, (
-            reason if scan_id else "not_tomography"
-        )
-
-    by_path: dict[bytes, tuple[Outcome, str]] = {}
-    for path, _, _, outcome, reason, _, _, scan_id in everything(db):
-        own = fate(scan_id) if outcome == Outcome.ANALYSED else (Outcome(outcome), reason)
-        if own[0] is Outcome.ANALYSED or path not in by_path:
-            by_path[path] = own
-    yield from ((os.fsdecode(path), *own) for path, own in by_path.items())
-    is_found = select(finds.c.part).where(finds.c.file == instances.c.file).exists()
-    for scan_id in db.scalars(select(instances.c.scan_id).where(~is_found)):
-        yield "", *fate(scan_id)
+        by_scan[scan_id] = Outcome.UNREADABLE if is_unreadable else Outcome.SKIPPED, reason
+    withdrawn = db.scalars(select(scans.c.id).where(scans.c.removal != ""))
+    by_scan |= dict.fromkeys(withdrawn, (Outcome.SKIPPED, "withdrawn"))
+    by_scan |= dict.fromkeys(db.scalars(select(summaries.c.scan_id)), (Outcome.ANALYSED, ""))
+    found, seen = {}, set()
+    copies = select(instances.c.file, instances.c.scan_id, instances.c.uid)
+    for file, scan_id, uid in db.execute(copies.order_by(instances.c.id.desc())).all():
+        found[file] = by_scan.get(scan_id, (Outcome.SKIPPED, "waiting"))
+        if (scan_id, uid) in seen and found[file][0] is Outcome.ANALYSED:
+            found[file] = Outcome.SKIPPED, "duplicate"  # as in another transfer syntax
+        seen.add((scan_id, uid))
+    return found

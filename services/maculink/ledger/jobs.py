@@ -68,6 +68,11 @@ def where(**columns: object) -> Condition:
     return found
 
 
+def awaits_its_start(db: Connection) -> Condition:
+    """Queued with a delay, as a scan is while more of it may come."""
+    return where(started_at=None) & (jobs.c.due_at > now(db))
+
+
 def enqueue(
     db: Connection,
     stage: Stage,

@@ -10,6 +10,7 @@ from pydicom.uid import RawDataStorage
 from maculink.dicom.attributes import parsing, read_header, text
 from maculink.dicom.geometry import read_eye
 from maculink.dicom.heidelberg import CONVERTED
+from maculink.dicom.suitability import check_size
 from maculink.dicom.volume import DAMAGED_HEADER, Volume, describe_scan
 from maculink.documents.identity import OPTIONAL, REQUIRED
 from maculink.inference.deepgaze import line_positions_mm
@@ -74,6 +75,7 @@ def failed_analysis(paths: Sequence[Path], refusal: Refusal) -> Analysis | None:
     if text(headers[0], "SOPClassUID") == RawDataStorage:  # its OCT may yet come
         return None
     with contextlib.suppress(ScanRejected), parsing(DAMAGED_HEADER):
+        check_size(headers)  # or a false number of frames would be believed
         scan.eye = read_eye(headers)
     digest = hashlib.sha256(scan.SerializeToString(deterministic=True) + str(refusal).encode())
     return Analysis(scan=scan, failure=str(refusal), fingerprint=digest.hexdigest())

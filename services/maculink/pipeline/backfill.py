@@ -9,13 +9,14 @@ from pathlib import Path
 
 import structlog
 from pydicom.uid import VisualAcuityMeasurementsStorage
+from sqlalchemy import Connection
 
 from maculink.dicom.archive import RetrievalFailed, Study, open_archive
 from maculink.dicom.instances import Instance
 from maculink.ledger import finds, jobs
 from maculink.ledger.arrivals import Purpose
 from maculink.ledger.finds import Find, Outcome
-from maculink.ledger.jobs import Stage
+from maculink.ledger.jobs import Condition, Stage
 from maculink.ledger.ledger import Ledger
 from maculink.pipeline.files import Skipped, look_at
 from maculink.pipeline.ingest import Intake
@@ -38,21 +39,21 @@ class Throttle:
         self._pause_s, self._next_at = 3600 / per_hour if per_hour else 0, 0.0
 
     def wait(self) -> None:
-        self._wait_for_fewer_than(self._ahead, Stage.ANALYSE)
+        # A scan in parts keeps no worker busy until its quiet is over.
+        ours = jobs.where(stage=Stage.ANALYSE, priority=Purpose.BACKFILL)
+        self._wait_for_fewer_than(self._ahead, lambda db: ours & ~jobs.awaits_its_start(db))
         time.sleep(max(self._next_at - time.monotonic(), 0))
         self._next_at = time.monotonic() + self._pause_s
 
     def wait_for_the_rest(self) -> None:
-        self._wait_for_fewer_than(1, Stage.ANALYSE, Stage.SUMMARISE)
+        ours = jobs.where(stage=[Stage.ANALYSE, Stage.SUMMARISE], priority=Purpose.BACKFILL)
+        self._wait_for_fewer_than(1, lambda _: ours)
 
-    def _wait_for_fewer_than(self, count: int, *stages: Stage) -> None:
-        complain_at, wanted = (
-            time.monotonic() + STALLED_S,
-            jobs.where(stage=stages, priority=Purpose.BACKFILL),
-        )
+    def _wait_for_fewer_than(self, count: int, wanted: Callable[[Connection], Condition]) -> None:
+        complain_at = time.monotonic() + STALLED_S
         while True:
             with self._ledger.transaction() as db:
-                if (waiting := jobs.count_open(db, wanted)) < count:
+                if (waiting := jobs.count_open(db, wanted(db))) < count:
                     return
             if time.monotonic() > complain_at:
                 log.warning("still waiting: is `maculink serve` running?", jobs=waiting)

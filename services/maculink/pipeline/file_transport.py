@@ -12,7 +12,7 @@ from kombu.utils.json import dumps
 
 
 class Channel(filesystem.Channel):
-    def _put(self, queue: str, message: Any, **_: Any) -> None:
+    def _put(self, queue: str, message: Any, **_: Any) -> None:  # type: ignore[override]
         """The stock one writes in place, where a reader can take the file while it is empty."""
         folder = Path(self.data_folder_out)
         with tempfile.NamedTemporaryFile("w", dir=folder, delete=False) as file:

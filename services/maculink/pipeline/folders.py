@@ -84,8 +84,9 @@ def find_scans(paths: Sequence[Path], scratch: Path) -> Found:
     """Vendors' exports are converted into `scratch`."""
     found, seen, whole_instances = Found(), set(), dict[str, str]()
     groups, studies, private = defaultdict(list), set(), []
+    named = set(paths)
     for source in walk(paths):
-        for each in look_at(source, scratch, is_named=source in paths):
+        for each in look_at(source, scratch, is_named=source in named):
             if isinstance(each, Skipped):
                 found.skipped.append(each)
                 continue

@@ -11,6 +11,7 @@ from maculink.ledger.access import Role, User
 from maculink.ledger.arrivals import Purpose, Removal
 from maculink.ledger.jobs import Stage, State
 from maculink.ledger.people import People, identities
+from maculink.pipeline.doubts import OtherPixels
 from maculink.pipeline.revisions import follow_up, revise_later_reports
 from maculink.pipeline.sending import Silent
 from maculink.runtime.errors import MaculinkError
@@ -91,7 +92,9 @@ def _withdraw(db: Connection, people: People, scan: Row[Any]) -> str:
     if scan.removal:
         raise NothingToDo(f"Scan {scan.id} has been withdrawn already.")
     copies = arrivals.instances_of(db, scan.id)
-    is_held = jobs.found(db, jobs.where(scan_id=scan.id, state=State.HELD))
+    is_held = jobs.found(
+        db, jobs.where(scan_id=scan.id, state=State.HELD, reason=OtherPixels.reason)
+    )
     first = {row.uid: row.file for row in reversed(copies)}
     later = [row.file for row in copies if not row.is_cleared and row.file != first[row.uid]]
     if not (is_held and later):
