@@ -2,14 +2,18 @@
 
 import contextlib
 import os
+import time
 from pathlib import Path
 
 import psutil
 import pytest
+from redis import Redis
 
 from maculink.demo.server import Server
-from tests.support.faults import Storm, faulty_studies, service
-from tests.support.peers import need_triton, wait_for
+from maculink.pipeline.broker import QUEUE
+from maculink.runtime.supervisor import free_port
+from tests.support.faults import Peer, Storm, faulty_studies, service, signal_each
+from tests.support.peers import need_triton, redis, wait_for
 from tests.support.scans import renewed, saved
 
 
@@ -39,6 +43,25 @@ def test_with_everything_killed_or_frozen_once_each_scan_has_one_report(
     assert len(studies) == len(storm.done) == 12
     assert faulty_studies(tmp_path / "pacs", studies) == {}
     assert (storm.server.data_dir / "broker").exists() != is_distributed
+
+
+def test_a_worker_that_finishes_while_redis_is_down_takes_work_again(pacs, scan, tmp_path):
+    port, scans = free_port(), [renewed(scan), renewed(scan)]
+    settings = {"pacs": pacs.address, "broker_url": f"redis://127.0.0.1:{port}"}
+    with contextlib.ExitStack() as stack:
+        broker = Peer(stack, lambda: redis(port))
+        server = stack.enter_context(Server(tmp_path, worker_processes=1, **settings))
+        signal_each(children := service(server, "worker").children(), "suspend")
+        server.push(saved(scans[0], tmp_path))
+        wait_for(lambda: Redis(port=port).llen(QUEUE) > 1)  # so the worker holds all it may
+        broker.kill()
+        signal_each(children, "resume")
+        server.wait_until_idle()
+        time.sleep(1)  # for its acknowledgement
+        broker.start()
+        server.push(saved(scans[1], tmp_path))
+        server.wait_until_idle()
+    assert faulty_studies(tmp_path / "pacs", {each.StudyInstanceUID for each in scans}) == {}
 
 
 def test_a_frozen_service_is_replaced(tmp_path):

@@ -17,7 +17,13 @@ log = structlog.get_logger()
 
 def celery_app(assignment: Assignment) -> Celery:
     settings = assignment.settings
-    options: dict[str, object] = {"socket_timeout": 2, "socket_connect_timeout": 2}
+    options: dict[str, object] = {
+        "socket_timeout": 2,
+        "socket_connect_timeout": 2,
+        # Acknowledge in memory. One that fails in Redis keeps its place in the prefetch window
+        # for good, and a worker whose window is full never finds that it must reconnect.
+        "ack_emulation": False,
+    }
     if not settings.broker_url:
         folder = settings.data_dir / "broker"
         folder.mkdir(parents=True, exist_ok=True)
