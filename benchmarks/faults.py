@@ -28,10 +28,8 @@ def main():
             )
             began = time.monotonic()
             studies = storm.run(arguments.scans, arguments.faults)
-            minutes, faulty = (
-                (time.monotonic() - began) / 60,
-                faulty_studies(Path(scratch, "pacs"), studies),
-            )
+            minutes = (time.monotonic() - began) / 60
+            faulty = faulty_studies(Path(scratch, "pacs"), studies)
             kills = sum(count for (_, how), count in storm.done.items() if how == "killed")
             cells = (
                 name,

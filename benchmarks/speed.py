@@ -131,23 +131,21 @@ class Run:
             memory.append(("Peak MB, 49 lines", *peak_memory_mb(server).values()))
             for name, scan, runs, limit_s in cases:
                 own = renewed(scan)
-                own.PatientID = name[
-                    :3
-                ].strip()  # each is a repeat of that day, which the report must weigh
+                # Each is a repeat of that day, which the report must weigh.
+                own.PatientID = name[:3].strip()
                 seconds = [
                     wire.last_byte_to_stored_s(
                         server, pacs, saved(renewed(own), self.folder, "push.dcm")
                     )
                     for _ in range(runs)
                 ]
-                measure, beside = (
-                    f"Last byte to SR and PDF stored, {name}",
-                    f"Median {np.median(seconds):.2f} s of {runs}",
-                )
+                measure = f"Last byte to SR and PDF stored, {name}"
+                beside = f"Median {np.median(seconds):.2f} s of {runs}"
                 slow_s = np.percentile(seconds, 95)
-                self.add_limit(measure, slow_s, limit_s, beside) if limit_s else self.add(
-                    measure, slow_s, beside
-                )
+                if limit_s:
+                    self.add_limit(measure, slow_s, limit_s, beside)
+                else:
+                    self.add(measure, slow_s, beside)
                 if name in {cases[1][0], cases[-1][0]}:
                     memory.append((f"Peak MB, {name[:3]} lines", *peak_memory_mb(server).values()))
             assert "restarting" not in server.log_path.read_text()

@@ -1,4 +1,5 @@
 import os
+import sys
 from contextlib import ExitStack, closing
 from functools import partial
 
@@ -30,6 +31,14 @@ def pytest_runtest_makereport():
     if report.skipped and os.environ.get("CI"):
         report.outcome = "failed"
     return report
+
+
+@pytest.fixture(autouse=True)
+def _with_subnormal_floats():
+    """Training turns them off in its thread, and Hypothesis then refuses to draw floats."""
+    yield
+    if torch := sys.modules.get("torch"):
+        torch.set_flush_denormal(False)
 
 
 @pytest.fixture(scope="session")

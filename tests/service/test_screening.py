@@ -162,6 +162,15 @@ def test_the_other_example_finds_the_eye_at_risk(archive):
         assert page.get_by_text(FORMULA).count() == 1
 
 
+def test_a_row_that_is_taken_out_of_the_ehr_file_no_longer_counts(archive):
+    visits = archive / "visits.csv"
+    original = visits.read_text()
+    for content, verdict in ((original.replace("Eylea", ""), "pass"), (original, "fail")):
+        visits.write_text(content)
+        rows, _ = screened(archive, "corrected")
+        assert [row["verdict"] for row in rows if row["patient_id"] == "injected"] == [verdict]
+
+
 def test_a_pseudonymised_export_names_nobody_and_follows_the_folder(archive):
     (archive / "archive/00.dcm").unlink()
     (archive / "archive/01.dcm").unlink()

@@ -10,12 +10,15 @@ from maculink import __version__
 from maculink.cli import (
     acuity,
     analyze,
-    archive,
+    backfill,
     dashboard,
     demo,
     ehr,
     jobs,
     models,
+    outcomes,
+    screen,
+    screen_yield,
     serve,
     train,
     upkeep,
@@ -34,7 +37,8 @@ COMMANDS: tuple[Callable[..., None], ...] = (
     *(demo.demo, demo.demo_archive, serve.serve, analyze.analyze),
     *(upkeep.check, jobs.jobs, jobs.erase, upkeep.backup, upkeep.restore, upkeep.migrate),
     *(dashboard.token, dashboard.grades, acuity.forecast, acuity.cohort),
-    *(archive.backfill, archive.screen, archive.screen_yield, archive.outcomes, models.evaluate),
+    *(backfill.backfill, screen.screen, screen_yield.screen_yield, outcomes.outcomes),
+    models.evaluate,
 )
 for command in COMMANDS:
     app.command()(command)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from maculink.cli.options import Config, DataDir, Json, open_ledger, start
+from maculink.cli.options import Config, DataDir, Issuer, Json, open_ledger, start
 from maculink.runtime.errors import MaculinkError
 
 if TYPE_CHECKING:
@@ -32,9 +32,7 @@ def import_files(
     undo: Annotated[
         bool, typer.Option("--undo", help="Remove what this same import added.")
     ] = False,
-    issuer: Annotated[
-        str, typer.Option(help="Of the identifiers for which a file names none.")
-    ] = "",
+    issuer: Issuer = "",
     scale: Annotated[
         Literal["letters", "logmar", "decimal"] | None,
         typer.Option(help="Of the acuities that have no unit."),

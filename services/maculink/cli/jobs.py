@@ -52,16 +52,13 @@ def jobs(
     if len(asked := {name: scan for name, scan in asked.items() if scan}) > 1:
         raise MaculinkError("Give only one of --retry, --release and --withdraw.")
     ledger, find = open_ledger(start(config, data_dir=data_dir)), (find or accession).strip()
-    states, title = (
-        (State.HELD,) if held else STOPPED_STATES if failed else (),
-        "Jobs, newest first",
-    )
+    states = (State.HELD,) if held else STOPPED_STATES if failed else ()
+    title = "Jobs, newest first"
     with ledger.transaction() as db:
         scan_id = None
         for operation, scan_id in asked.items():
-            title = (
-                f"Scan {scan_id}: {operate(db, ledger.people, operator(), operation, scan_id or 0)}"
-            )
+            done = operate(db, ledger.people, operator(), operation, scan_id or 0)
+            title = f"Scan {scan_id}: {done}"
         found = whereabouts(db, ledger.people, find, states, limit=limit, scan_id=scan_id)
     found = [job for job in found if not states or job["state"] in states]
     if as_json:

@@ -21,16 +21,23 @@ ModelsDir = Annotated[
 DataSet = Annotated[Path, typer.Argument(help="A folder with a labels.csv, or a folder of those.")]
 Pacs = Annotated[str | None, typer.Option(metavar="AE@HOST:PORT", help="Where reports go.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+DAY_FORMS = ["%Y-%m-%d", "%Y%m%d"]
+Folders = Annotated[
+    list[Path] | None, typer.Argument(exists=True, help="Folders of anything, or files.")
+]
+OptOut = Annotated[
+    Path | None,
+    typer.Option(exists=True, dir_okay=False, help="A table of patient_id, of those to leave out."),
+]
+Issuer = Annotated[str, typer.Option(help="Of the identifiers for which a file names none.")]
 
 
 def start(config: Path | None = None, **flags: object) -> "Settings":
     """Set up logging, and load the settings."""
-    import logging
-
     from maculink.runtime.logs import configure_logs
     from maculink.runtime.settings import load_settings
 
-    configure_logs(logging.WARNING)
+    configure_logs()
     return load_settings(config, **flags)
 
 

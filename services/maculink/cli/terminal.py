@@ -1,6 +1,7 @@
 """Text and tables for a terminal, in which nothing that a sender wrote can take effect."""
 
 import contextlib
+import logging
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -33,6 +34,9 @@ def phases() -> Iterator[Callable[[str, int], Callable[[], None]]]:
     """Progress and time left: as bars, or as an occasional line where there is no terminal."""
     from rich.progress import MofNCompleteColumn, Progress
 
+    from maculink.runtime.logs import configure_logs
+
+    configure_logs(logging.WARNING)  # or each scan's lines would bury it
     console = Console(stderr=True)
     columns = *Progress.get_default_columns(), MofNCompleteColumn()
     with Progress(*columns, console=console, disable=not console.is_terminal) as progress:
@@ -45,10 +49,8 @@ def phases() -> Iterator[Callable[[str, int], Callable[[], None]]]:
                 progress.advance(number)
                 task = progress.tasks[number]
                 if progress.disable and (task.completed == total or time.monotonic() > line_at):
-                    line_at, left = (
-                        time.monotonic() + LINE_EVERY_S,
-                        timedelta(seconds=task.time_remaining or 0),
-                    )
+                    line_at = time.monotonic() + LINE_EVERY_S
+                    left = timedelta(seconds=task.time_remaining or 0)
                     print(
                         f"{title}: {task.completed:,.0f} of {total:,}, {left} left", file=sys.stderr
                     )

@@ -12,15 +12,8 @@ from maculink.feeds.rules import NOTHING, Coded
 from maculink.feeds.statements import OTHER_IDENTIFIER_TYPES, Source, patient
 
 READ_TYPES = {"ADT", "BAR", "DFT", "ORU", "RAS"}
-MERGES = {
-    "A18",
-    "A30",
-    "A34",
-    "A36",
-    "A39",
-    "A40",
-    "A47",
-}  # the others' MRG is of visits or accounts
+# The other events' MRG is of visits or accounts.
+MERGES = {"A18", "A30", "A34", "A36", "A39", "A40", "A47"}
 RESULT_STANDINGS = {
     **dict.fromkeys(["P", "R", "S"], Standing.PRELIMINARY),
     **dict.fromkeys(["", "F", "U", "V"], Standing.FINAL),

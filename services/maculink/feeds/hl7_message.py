@@ -140,6 +140,5 @@ class Message:
         return text.encode(self.encoding or "utf-8", "replace")
 
 
-NO_MESSAGE = Message(
-    b"MSH" + USUAL_DELIMITERS.encode()
-)  # answers for what has no header of its own
+# It answers for what has no header of its own.
+NO_MESSAGE = Message(b"MSH" + USUAL_DELIMITERS.encode())

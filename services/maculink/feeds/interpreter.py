@@ -200,9 +200,9 @@ class Interpreter:
     def _acuities_after(
         self, text: str, statement: Statement, given_side: str, scale: Scale | None
     ) -> Iterator[Claim]:
-        if statement.cues & {"past", "planned"} or Term(
-            "measure", "other_acuity"
-        ) in self.rules.terms(Coded(text=statement.clause)):
+        if statement.cues & {"past", "planned"}:
+            return
+        if Term("measure", "other_acuity") in self.rules.terms(Coded(text=statement.clause)):
             return
         for value, side, correction in self._values_after(text, statement, ACUITY_IN_TEXT):
             own_scale = scale_named(statement.clause) or self.scale or scale
@@ -239,9 +239,8 @@ class Interpreter:
                 sides.insert(0, Mention(0, 0, Term("side", statement.side)))
             placed = sides_of(starts, sides)
         elif values and sides:
-            is_closed = sides[-1].start > starts[-1] and not text[
-                : sides[-1].start
-            ].rstrip().endswith((",", ";"))
+            before = text[: sides[-1].start].rstrip()
+            is_closed = sides[-1].start > starts[-1] and not before.endswith((",", ";"))
             placed = sides_of(starts, sides) if is_closed else [IN_DOUBT] * len(values)
         else:
             placed = [""] * len(values)

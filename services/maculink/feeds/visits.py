@@ -95,12 +95,9 @@ class VisitTable:
             except Unusable as fault:
                 yield fault.at(origin, ",".join(cells))
                 continue
-            if person != (
-                person := (source.patients[0], row.get("birth_date", ""), row.get("sex", ""))
-            ):
-                yield from source.demographics(
-                    person[1], partial(self._day, is_birth=True), person[2]
-                )
+            born, sex = row.get("birth_date", ""), row.get("sex", "")
+            if person != (person := (source.patients[0], born, sex)):
+                yield from source.demographics(born, partial(self._day, is_birth=True), sex)
             day = partial(self._day, row.get("date", ""))
             version = DELETED if row.get("status", "").lower() in DELETED_WORDS else UNVERSIONED
             for (name, side), index in stated:

@@ -14,9 +14,8 @@ from maculink.feeds.rules import Coded
 from maculink.feeds.statements import Source, patient
 from maculink.runtime.text import decoded
 
-LINE = re.compile(
-    rb"(?:\xef\xbb\xbf)?\d{3}(\d{4})(.*?)[\r\n\x1a]*", re.DOTALL
-)  # lengths are often wrong
+# The three digits of a line's length are often wrong.
+LINE = re.compile(rb"(?:\xef\xbb\xbf)?\d{3}(\d{4})(.*?)[\r\n\x1a]*", re.DOTALL)
 RECORD_TYPE, PATIENT, BIRTH, SEX, DAY = "8000", "3000", "3103", "3110", "6200"
 CHARACTER_SET_FIELDS = {"9106", "9206"}
 CHARACTER_SETS = {"2": "cp437", "3": "cp1252", "4": "iso8859_15"}

@@ -78,6 +78,11 @@ def remove_facts(db: Connection, flat: Sequence[FlatFact]) -> None:
         )
 
 
+def remove_all_but(db: Connection, source: str) -> None:
+    for table in (facts, links, rejections):
+        db.execute(delete(table).where(table.c.source != source))
+
+
 def add_links(db: Connection, new: Sequence[Link]) -> None:
     if new:
         db.execute(

@@ -101,10 +101,8 @@ class Analyst:
         """The scan that arrived first keeps the number."""
         with self._ledger.transaction() as db:
             jobs.end(db, lease)
-            joint, copies = (
-                arrivals.locked_scan(db, lease.scan_id),
-                arrivals.instances_of(db, lease.scan_id),
-            )
+            joint = arrivals.locked_scan(db, lease.scan_id)
+            copies = arrivals.instances_of(db, lease.scan_id)
             assert joint
             for paths in scans:
                 files = {path.stem for path in paths}
@@ -136,10 +134,8 @@ class Analyst:
         if candidate and stored:
             if not all(map(self._ledger.files.is_whole, stored.source_files)):
                 raise PixelsDeleted("Retention has deleted its pixels.")
-            volume, active = (
-                read_volume(self._ledger.paths(stored.source_files)),
-                self.models.imaging(),
-            )
+            volume = read_volume(self._ledger.paths(stored.source_files))
+            active = self.models.imaging()
             is_current = dict(stored.analysis.model_versions) == active.labels
             current = stored.analysis if is_current else analyse(volume, active)[0]
             try:

@@ -25,6 +25,8 @@ from maculink.runtime.errors import MaculinkError, Outage
 from maculink.runtime.metrics import INSTANCES_RECEIVED, STAGE_SECONDS
 from maculink.runtime.settings import Settings
 
+SOURCE = "DICOM"  # of the facts that come among the instances
+
 log = structlog.get_logger()
 
 
@@ -49,11 +51,9 @@ class Intake:
 
     def require_room(self, times_the_reserve: int = 1) -> None:
         """The reserve lets the scans that were acknowledged get their reports."""
-        if (
-            self.ledger.files.free_bytes()
-            < (gb := self._settings.min_free_gb * times_the_reserve) * 1e9
-        ):
-            raise DiskFull(f"The data folder's disk has less than {gb:g} GB free.")
+        needed_gb = self._settings.min_free_gb * times_the_reserve
+        if self.ledger.files.free_bytes() < needed_gb * 1e9:
+            raise DiskFull(f"The data folder's disk has less than {needed_gb:g} GB free.")
 
     def receive(
         self, incoming: Path, announced: Instance, issuer: str
@@ -86,7 +86,7 @@ class Intake:
         entries = []
         if instance.sop_class_uid == VisualAcuityMeasurementsStorage:
             path = self.ledger.files.path(file)
-            entries = read_acuity_object(path, shipped_interpreter(), "DICOM", instance.issuer)
+            entries = read_acuity_object(path, shipped_interpreter(), SOURCE, instance.issuer)
         with self.ledger.transaction() as db:
             purpose = self._purpose(db, instance) if purpose is None else purpose
             known = arrivals.locked_instance(db, file)

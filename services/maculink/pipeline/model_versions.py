@@ -26,12 +26,10 @@ if TYPE_CHECKING:
     from maculink.inference.acuity import AcuityModel
     from maculink.inference.models import Models
 
-ACTIVE, PREVIOUS, OFFERED, SHADOW = (
-    "active_model.",
-    "previous_model.",
-    "offered_model.",
-    "shadow_model.",
-)
+ACTIVE = "active_model."
+PREVIOUS = "previous_model."
+OFFERED = "offered_model."
+SHADOW = "shadow_model."
 
 
 @dataclass(frozen=True)

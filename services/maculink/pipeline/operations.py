@@ -115,9 +115,8 @@ def _withdraw_whole(db: Connection, people: People, scan: Row[Any]) -> str:
             where = {"report_id": delivery.subject_id, "destination": delivery.destination}
             jobs.enqueue(db, Stage.RETRACT, scan.id, **where)
     revise_later_reports(db, scan.id, people.of_scan(db, scan.id))
-    jobs.requeue(
-        db, jobs.where(stage=Stage.ANALYSE, state=State.HELD)
-    )  # it may have been their rival
+    # It may have been the rival of a scan that is held.
+    jobs.requeue(db, jobs.where(stage=Stage.ANALYSE, state=State.HELD))
     return "withdrew the scan"
 
 

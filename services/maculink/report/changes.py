@@ -91,9 +91,8 @@ def _weeks_since_injection(course: Course) -> Quantity:
     ]
     if not given or not course.day:
         raise NotAssessed(NO_INJECTIONS)
-    weeks = [round((b.day - a.day).days / 7) for a, b in itertools.pairwise(given)][::-1][
-        :LISTED_INTERVALS
-    ]
+    intervals = list(itertools.pairwise(given))[::-1][:LISTED_INTERVALS]
+    weeks = [round((later.day - earlier.day).days / 7) for earlier, later in intervals]
     drug = " and ".join(given[-1].drugs).replace("_", " ").capitalize() or "Drug not recorded"
     before = f" Intervals before, newest first: {', '.join(map(str, weeks))} weeks." * bool(weeks)
     return Quantity((course.day - given[-1].day).days / 7, f"{drug}, on {given[-1].day}.{before}")

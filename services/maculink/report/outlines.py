@@ -41,9 +41,8 @@ class LineOutlines:
 
     @classmethod
     def of(cls, outlines: Outlines, line: int) -> Self:
-        depths = _pixels(outlines.surfaces_png).reshape(len(outlines.fluid_png), len(Surface), -1)[
-            line
-        ]
+        shape = len(outlines.fluid_png), len(Surface), -1
+        depths = _pixels(outlines.surfaces_png).reshape(shape)[line]
         bits = _pixels(png) if (png := outlines.fluid_png[line]) else np.zeros((1, 1), np.uint8)
         fluid = {each: (bits >> each) & 1 > 0 for each in DRAWN_LESIONS}
         return cls(np.where(depths > 0, depths / LEVELS, np.nan), fluid)

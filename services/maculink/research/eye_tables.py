@@ -63,9 +63,8 @@ def write_eye_tables(eyes: Iterable[Eye], pseudonyms: Pseudonyms, out: Path) -> 
         def when(day: int | None, shift_days: int = shift_days) -> object:
             if day is None or day == ALWAYS:
                 return "" if day is None else "undated"
-            return (
-                day if day <= MAX_DAYS else date.fromordinal(day + shift_days)
-            )  # a count of days needs no shift
+            # A count of days needs no shift.
+            return day if day <= MAX_DAYS else date.fromordinal(day + shift_days)
 
         for table, cells in TABLES.items():
             tables[table].append({"patient": name, "eye": eye.side} | cells(eye.history, when))

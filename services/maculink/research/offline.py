@@ -9,14 +9,14 @@ from functools import partial
 from pathlib import Path
 from threading import Event
 
-from maculink.ledger import deletion, finds, jobs, summaries
+from maculink.ledger import charts, deletion, finds, jobs, summaries
 from maculink.ledger.jobs import Stage, State
 from maculink.ledger.ledger import SQLITE_FILE, Ledger
 from maculink.pipeline.analyst import Analyst
 from maculink.pipeline.backfill import FolderFeed
 from maculink.pipeline.courses import summarise
 from maculink.pipeline.files import walk
-from maculink.pipeline.ingest import Intake
+from maculink.pipeline.ingest import SOURCE, Intake
 from maculink.pipeline.installation import prepare
 from maculink.pipeline.leases import MAX_TRIES, JobTaker
 from maculink.runtime.errors import MaculinkError
@@ -41,6 +41,12 @@ def own_ledger(settings: Settings) -> Iterator[Ledger]:
         prepare(settings)
         with contextlib.closing(Ledger(settings)) as ledger:
             yield ledger
+
+
+def forget_imports(ledger: Ledger) -> None:
+    """Or a row that the user has since corrected would still decide a verdict."""
+    with ledger.transaction() as db:
+        charts.remove_all_but(db, SOURCE)
 
 
 def analyse_folders(

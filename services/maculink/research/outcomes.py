@@ -94,16 +94,11 @@ def write_manifest(
     for person in scanned_people(ledger, date.max, only_newest_briefs=False):
         is_out = opt_outs.excludes(person.identities) or not person.identities
         for eye, seen in person.eyes.items():
-            if (
-                is_out
-                or any(s.is_exudative for s in seen)
-                or person.record.neovascular_evidence(eye)
-            ):
-                tally[
-                    "left out: opted out, or no identifier"
-                    if is_out
-                    else "left out: neovascular eye"
-                ] += len(seen)
+            if is_out:
+                tally["left out: opted out, or no identifier"] += len(seen)
+                continue
+            if any(s.is_exudative for s in seen) or person.record.neovascular_evidence(eye):
+                tally["left out: neovascular eye"] += len(seen)
                 continue
             for scan_id, now, outcome in _labels(person, eye, grades):
                 if not now:
@@ -112,14 +107,8 @@ def write_manifest(
                     tally["left out: pixels deleted"] += 1
                 else:
                     tally[_ending(now, outcome)] += 1
-                    rows.append(
-                        (
-                            f"volumes/{scan_id}",
-                            pseudonyms.name(person.name),
-                            eye,
-                            *_cells(now, outcome),
-                        )
-                    )
+                    patient = pseudonyms.name(person.name)
+                    rows.append((f"volumes/{scan_id}", patient, eye, *_cells(now, outcome)))
     write_table(out / "manifest.csv", COLUMNS, rows)
     return tally
 

@@ -42,14 +42,8 @@ def scanned_people(ledger: Ledger, until: date, *, only_newest_briefs: bool) -> 
     by_patient, unidentified = defaultdict[int, list[Ranked]](list), list[Ranked]()
     for scan_id, patient_id, eye, day, born, merit, is_exudative in rows:
         if (day or date.min) <= until:
-            ranked = (
-                day or date.min,
-                merit,
-                scan_id,
-                eye,
-                patient_id,
-                Sighting(scan_id, day, born, is_exudative),
-            )
+            sighting = Sighting(scan_id, day, born, is_exudative)
+            ranked = day or date.min, merit, scan_id, eye, patient_id, sighting
             (by_patient[patient_id] if patient_id else unidentified).append(ranked)
     groups = [(ids, sorted(s for n in ids for s in by_patient.get(n, ()))) for ids in everyone]
     groups = [group for group in groups if group[1]] + [(set(), [scan]) for scan in unidentified]
@@ -77,9 +71,7 @@ def scanned_people(ledger: Ledger, until: date, *, only_newest_briefs: bool) -> 
             )
 
 
-def _by_eye(
-    ranked: Sequence[Ranked],
-) -> dict[str, list[Sighting]]:
+def _by_eye(ranked: Sequence[Ranked]) -> dict[str, list[Sighting]]:
     """Under one identifier, two birth dates may be two people: the newest scan's counts."""
     eyes: dict[str, dict[date, Sighting]] = {}
     born = ranked[-1][-1].born

@@ -74,13 +74,9 @@ def _unrevealing(name: str, reading: float | None) -> float | None:
 def _cell(reading: float | None) -> object:
     if isinstance(reading, bool):
         return "yes" if reading else "no"
-    return (
-        f"at least {reading}"
-        if isinstance(reading, AtLeast)
-        else ""
-        if reading is None
-        else reading
-    )
+    if isinstance(reading, AtLeast):
+        return f"at least {reading}"
+    return "" if reading is None else reading
 
 
 def _thumbnail(ledger: Ledger, eye: Judged) -> dict[str, object]:

@@ -48,12 +48,8 @@ class Reporter:
         with ledger.transaction() as db:
             jobs.end(db, lease)
             flags = Summary(issued.report).flags()
-            sending.post(
-                db,
-                self._settings,
-                scan_id,
-                records.add_report(db, scan_id, issued.report, files, flags),
-            )
+            report_id = records.add_report(db, scan_id, issued.report, files, flags)
+            sending.post(db, self._settings, scan_id, report_id)
             summaries.put(db, scan_id, draft)
             summaries.put_forecast(db, scan_id, draft)
             if not earlier and not newest.analysis.failure:

@@ -12,11 +12,8 @@ from structlog.typing import EventDict, WrappedLogger
 
 # Their messages quote attribute values, patients' names among them.
 INDISCREET_LIBRARIES = ("pydicom", "pynetdicom", "highdicom")
-TEMPLATING_LIBRARIES = (
-    "celery",
-    "kombu",
-    "uvicorn",
-)  # any other may have put the values in already
+# Any other may have put the values into its message already.
+TEMPLATING_LIBRARIES = ("celery", "kombu", "uvicorn")
 
 
 def configure_logs(level: int = logging.INFO, **context: str) -> None:

@@ -110,11 +110,8 @@ def stow_router(settings: Settings, intake: Intake) -> APIRouter:
         is_dicom = options.get(b"type", b"application/dicom").lower() == b"application/dicom"
         if media_type != b"multipart/related" or not is_dicom or not options.get(b"boundary"):
             raise HTTPException(415, 'Send it as multipart/related; type="application/dicom".')
-        parts, outcomes, has_begun = (
-            Parts(options[b"boundary"], intake.ledger.files.incoming),
-            [],
-            False,
-        )
+        parts = Parts(options[b"boundary"], intake.ledger.files.incoming)
+        outcomes, has_begun = [], False
         try:
             async for chunk in request.stream():
                 intake.require_room()

@@ -29,12 +29,8 @@ from maculink.training.drafts import new_draft, publish, require_encoder
 from maculink.training.export import export
 
 CALIBRATION_IMAGES = 64
-TOLERANCES = {
-    "confidence": 0.05,
-    "signs": 0.05,
-    "looks": 0.05,
-    "lesions": 0.5,
-}  # the last in logits
+# Of chances, but for the lesions' logits.
+TOLERANCES = {"confidence": 0.05, "signs": 0.05, "looks": 0.05, "lesions": 0.5}
 
 log = structlog.get_logger()
 
