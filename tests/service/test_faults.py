@@ -64,6 +64,13 @@ def test_a_worker_that_finishes_while_redis_is_down_takes_work_again(pacs, scan,
     assert faulty_studies(tmp_path / "pacs", {each.StudyInstanceUID for each in scans}) == {}
 
 
+def test_a_worker_whose_idle_children_are_killed_takes_work_again(pacs, scan, tmp_path):
+    with Server(tmp_path, pacs=pacs.address) as server:
+        signal_each(service(server, "worker").children(), "kill")
+        server.push(saved(scan, tmp_path))
+        wait_for(lambda: len(pacs.received) == 2, seconds=30)
+
+
 def test_a_frozen_service_is_replaced(tmp_path):
     server = Server(tmp_path)
     server.start("listener")

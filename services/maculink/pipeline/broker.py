@@ -41,15 +41,13 @@ def celery_app(assignment: Assignment) -> Celery:
         broker_transport_options=options,
         broker_connection_max_retries=None,
         broker_connection_retry_on_startup=True,
-        # So that an idle worker gets the next message. The filesystem transport's loop would
-        # stall on a full window, and has only one worker.
-        task_acks_late=bool(settings.broker_url),
+        task_acks_late=True,  # with a prefetch of one, an idle worker gets the next message
         task_default_queue=QUEUE,
         task_ignore_result=True,
         task_publish_retry=False,
         task_time_limit=HARD_LIMIT_S,
         worker_enable_remote_control=False,
-        worker_prefetch_multiplier=1 if settings.broker_url else 4,
+        worker_prefetch_multiplier=1,
         worker_redirect_stdouts=False,
     )
     return app

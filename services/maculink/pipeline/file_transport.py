@@ -1,5 +1,6 @@
-"""Kombu's filesystem transport, on which a half-written message does not end the worker."""
+"""Kombu's filesystem transport, mended so that a kill or a loss of power never stops a worker."""
 
+import contextlib
 import tempfile
 import time
 import uuid
@@ -27,4 +28,18 @@ class Channel(filesystem.Channel):
 
 
 class Transport(filesystem.Transport):
+    """It polls from Celery's event loop, as only then does each child get a pipe of its own.
+
+    Otherwise they share a lock, and one that is killed while it waits keeps that for good.
+    """
+
     Channel = Channel
+    implements = filesystem.Transport.implements.extend(asynchronous=True)
+
+    def register_with_event_loop(self, _connection: Any, loop: Any) -> None:
+        loop.call_repeatedly(self.polling_interval, self._poll)
+
+    def _poll(self) -> None:
+        assert self.cycle
+        with contextlib.suppress(Empty):
+            self.cycle.get(self._deliver)
