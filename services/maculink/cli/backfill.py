@@ -1,6 +1,7 @@
 """`maculink backfill`."""
 
 from datetime import date, datetime, timedelta
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -35,7 +36,6 @@ def backfill(
     """Have the running workers analyse an archive, behind the clinic. Run it again to resume."""
     from maculink.cli.terminal import phases
     from maculink.pipeline import backfill as feeds
-    from maculink.pipeline.files import walk
     from maculink.pipeline.ingest import Intake
 
     if bool(paths) == bool(first) or (last and not first):
@@ -46,10 +46,7 @@ def backfill(
     with phases() as phase:
         if paths:
             feed = feeds.FolderFeed(intake, link=link, issuer=issuer, before_scan=throttle.wait)
-            advance = phase("Files", sum(1 for _ in walk(paths, [settings.data_dir])))
-            for path in walk(paths, [settings.data_dir]):
-                feed.take(path)
-                advance()
+            feed.take_all(paths, [settings.data_dir], partial(phase, "Files"))
         elif first:
             # Today's scans may still be on their way from the clinic, and must get their reports.
             until = min(last.date() if last else date.max, date.today() - timedelta(1))

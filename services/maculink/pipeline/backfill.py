@@ -3,7 +3,7 @@
 import shutil
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from datetime import date, timedelta
 from pathlib import Path
 
@@ -18,7 +18,7 @@ from maculink.ledger.arrivals import Purpose
 from maculink.ledger.finds import Find, Outcome
 from maculink.ledger.jobs import Condition, Stage
 from maculink.ledger.ledger import Ledger
-from maculink.pipeline.files import Skipped, look_at
+from maculink.pipeline.files import Skipped, look_at, walk
 from maculink.pipeline.ingest import Intake
 from maculink.pipeline.retrieval import retrieve
 from maculink.runtime.settings import Settings
@@ -73,6 +73,17 @@ class FolderFeed:
         self._intake, self._ledger = intake, intake.ledger
         self._link, self._issuer, self._before_scan = link, issuer, before_scan
         self._last_group = ""
+
+    def take_all(
+        self,
+        paths: Sequence[Path],
+        but: Collection[Path],
+        count_to: Callable[[int], Callable[[], None]],
+    ) -> None:
+        advance = count_to(sum(1 for _ in walk(paths, but)))
+        for path in walk(paths, but):
+            self.take(path)
+            advance()
 
     def take(self, path: Path) -> bool:
         """False if an earlier run has dealt with it."""

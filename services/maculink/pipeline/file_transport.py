@@ -1,4 +1,4 @@
-"""Kombu's filesystem transport, mended so that a kill or a loss of power never stops a worker."""
+"""Kombu's filesystem transport, mended to survive a half-written message and a killed child."""
 
 import contextlib
 import tempfile

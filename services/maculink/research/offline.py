@@ -15,7 +15,6 @@ from maculink.ledger.ledger import SQLITE_FILE, Ledger
 from maculink.pipeline.analyst import Analyst
 from maculink.pipeline.backfill import FolderFeed
 from maculink.pipeline.courses import summarise
-from maculink.pipeline.files import walk
 from maculink.pipeline.ingest import SOURCE, Intake
 from maculink.pipeline.installation import prepare
 from maculink.pipeline.leases import MAX_TRIES, JobTaker
@@ -60,10 +59,7 @@ def analyse_folders(
     """What an earlier run finished is not done again. The files stay where they are."""
     _forget_what_is_gone(ledger, paths)
     feed = FolderFeed(Intake(ledger, settings), link=True, issuer=issuer)
-    advance = phase("Reading files", sum(1 for _ in walk(paths, but)))
-    for path in walk(paths, but):
-        feed.take(path)
-        advance()
+    feed.take_all(paths, but, partial(phase, "Reading files"))
     summariser = JobTaker(ledger, {Stage.SUMMARISE: partial(summarise, ledger)})
     _drain(
         ledger, Stage.ANALYSE, Analyst(ledger, settings).take_next, settings.worker_processes, phase
